@@ -1,0 +1,101 @@
+/* One spelling for the intrinsics of each CPU path. The build defines
+ * REPLAY_AVX2 or REPLAY_NEON; with neither, this is plain C. */
+#ifndef REPLAY_SIMD_H
+#define REPLAY_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "replay needs a little-endian CPU"
+#endif
+
+#define INTRINSIC static inline __attribute__((always_inline))
+#define seldom(x) __builtin_expect(!!(x), 0)
+#define mostly(x) __builtin_expect(!!(x), 1)
+
+INTRINSIC uint16_t load_u16(const void *p) { uint16_t v; memcpy(&v, p, 2); return v; }
+INTRINSIC uint32_t load_u32(const void *p) { uint32_t v; memcpy(&v, p, 4); return v; }
+INTRINSIC uint64_t load_u64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }
+INTRINSIC void store_u16(void *p, uint16_t v) { memcpy(p, &v, 2); }
+INTRINSIC void store_u32(void *p, uint32_t v) { memcpy(p, &v, 4); }
+INTRINSIC void store_u64(void *p, uint64_t v) { memcpy(p, &v, 8); }
+
+typedef uint8_t v16 __attribute__((vector_size(16)));
+INTRINSIC v16 load16(const void *p) { v16 v; memcpy(&v, p, 16); return v; }
+INTRINSIC void store16(void *p, v16 v) { memcpy(p, &v, 16); }
+INTRINSIC v16 add_to_words(v16 v, uint16_t n) { typedef uint16_t words __attribute__((vector_size(16))); return (v16)((words)v + n); }
+INTRINSIC uint64_t low_half(v16 v) { return load_u64(&v); }
+
+#if defined(REPLAY_AVX2)
+#include <immintrin.h>
+#define HAS_CRC_INSTRUCTION 1
+#define HAS_SHUFFLE 1
+
+INTRINSIC v16 shuffle16(v16 v, v16 index) { return (v16)_mm_shuffle_epi8((__m128i)v, (__m128i)index); }
+INTRINSIC v16 blend16(v16 a, v16 b, v16 use_b) { return (v16)_mm_blendv_epi8((__m128i)a, (__m128i)b, (__m128i)use_b); }
+typedef __m256i v32;
+INTRINSIC v32 blend32(v32 a, v32 b, v32 use_b) { return _mm256_blendv_epi8(a, b, use_b); }
+INTRINSIC uint32_t low_nibble_is_15(v32 v) { v32 f = _mm256_set1_epi8(15); return _mm256_movemask_epi8(_mm256_cmpeq_epi8(v & f, f)); }
+INTRINSIC v32 load32(const void *p) { return _mm256_loadu_si256(p); }
+INTRINSIC void store32(void *p, v32 v) { _mm256_storeu_si256(p, v); }
+INTRINSIC v32 shuffle32(v16 v, v32 index) { return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)v), index); }
+INTRINSIC uint32_t equal_prefix32(v32 a, v32 b) { return _tzcnt_u32(~_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b))); }
+INTRINSIC uint64_t crc_u64(uint64_t crc, uint64_t v) { return _mm_crc32_u64(crc, v); }
+INTRINSIC uint32_t crc_u32(uint32_t crc, uint32_t v) { return _mm_crc32_u32(crc, v); }
+INTRINSIC uint32_t crc_u8(uint32_t crc, uint8_t v) { return _mm_crc32_u8(crc, v); }
+
+#else
+typedef struct { v16 low, high; } v32;
+INTRINSIC v32 load32(const void *p) { return (v32){load16(p), load16((const char *)p + 16)}; }
+INTRINSIC void store32(void *p, v32 v) { store16(p, v.low); store16((char *)p + 16, v.high); }
+INTRINSIC v16 blend16(v16 a, v16 b, v16 use_b) { return (a & ~use_b) | (b & use_b); }
+INTRINSIC v32 blend32(v32 a, v32 b, v32 use_b) { return (v32){blend16(a.low, b.low, use_b.low), blend16(a.high, b.high, use_b.high)}; }
+INTRINSIC uint32_t equal_prefix16(v16 a, v16 b) {
+    uint64_t differs __attribute__((vector_size(16))) = (__typeof__(differs))(a ^ b);
+    return differs[0] ? __builtin_ctzll(differs[0]) / 8 : differs[1] ? 8 + __builtin_ctzll(differs[1]) / 8 : 16;
+}
+INTRINSIC uint32_t equal_prefix32(v32 a, v32 b) {
+    uint32_t low = equal_prefix16(a.low, b.low);
+    return low < 16 ? low : 16 + equal_prefix16(a.high, b.high);
+}
+
+#if defined(REPLAY_NEON)
+#include <arm_acle.h>
+#include <arm_neon.h>
+#define HAS_CRC_INSTRUCTION 1
+#define HAS_SHUFFLE 1
+INTRINSIC v16 shuffle16(v16 v, v16 index) { return vqtbl1q_u8(v, index); }
+INTRINSIC uint32_t low_nibble_is_15(v32 v) {
+    const v16 bits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    v16 sums = vpaddq_u8((v16)((v.low & 15) == 15) & bits, (v16)((v.high & 15) == 15) & bits);
+    sums = vpaddq_u8(sums, sums);
+    return (uint32_t)low_half(vpaddq_u8(sums, sums));
+}
+INTRINSIC uint64_t crc_u64(uint64_t crc, uint64_t v) { return __crc32cd(crc, v); }
+INTRINSIC uint32_t crc_u32(uint32_t crc, uint32_t v) { return __crc32cw(crc, v); }
+INTRINSIC uint32_t crc_u8(uint32_t crc, uint8_t v) { return __crc32cb(crc, v); }
+#else
+#define HAS_CRC_INSTRUCTION 0
+#define HAS_SHUFFLE 0
+#define low_nibble_is_15(v) (__builtin_trap(), 0)
+#define shuffle16(v, index) (__builtin_trap(), v)
+#define crc_u64(crc, v) (__builtin_trap(), 0)
+#define crc_u32 crc_u64
+#define crc_u8 crc_u64
+#endif
+INTRINSIC v32 shuffle32(v16 v, v32 index) { return (v32){shuffle16(v, index.low), shuffle16(v, index.high)}; }
+#endif
+
+#if defined(__x86_64__)
+#define cpu_has_vector_path() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2"))
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#define cpu_has_vector_path() ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0)
+#elif defined(__aarch64__)
+#define cpu_has_vector_path() 1
+#else
+#define cpu_has_vector_path() 0
+#endif
+
+#endif

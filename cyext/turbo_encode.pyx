@@ -1,0 +1,101 @@
+"""pglz-turbo: a valid stream of about PostgreSQL's size, but not its bytes.
+
+Built once for each CPU path. A bucket is one word that holds its two latest positions, and both
+are tried without a branch. Hashing three bytes finds the three-byte matches that PostgreSQL's hash
+never sees, which pays for the short search.
+"""
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uintptr_t
+from libc.string cimport memset
+
+from pglz_format cimport (
+    FARTHEST_READ,
+    LARGEST_HASH_TABLE,
+    SHORTEST_MATCH,
+    Rules,
+    Strategy,
+    Writer,
+    common_length,
+    derive_rules,
+    finish_writing,
+    start_writing,
+    write_literal,
+    write_match,
+)
+from simd cimport equal_prefix32, load32, load_u32, seldom
+
+cdef enum:
+    BUCKETS = LARGEST_HASH_TABLE // 2
+    LENGTH_SHIFT = 12  # A match is its length above its distance, so that max() picks both.
+
+
+cdef inline uint32_t enter(
+    uint32_t *buckets, uint32_t mask, const uint8_t *source, size_t position
+) noexcept nogil:
+    """Put a position into its bucket, and return what the bucket held."""
+    cdef uint32_t *bucket = &buckets[(load_u32(source + position) * 0x3779B100U) >> 20 & mask]
+    cdef uint32_t held = bucket[0]
+    bucket[0] = held << 16 | position & 0xFFFF
+    return held
+
+
+cdef inline size_t distance_to(size_t here, uint32_t candidate) noexcept nogil:
+    # A stale entry wraps to some other place in the window, where the bytes decide.
+    return max(<size_t>((here - candidate) & FARTHEST_READ), <size_t>1)
+
+
+cdef inline size_t match_within_32(const uint8_t *at, size_t distance) noexcept nogil:
+    return equal_prefix32(load32(at), load32(at - distance)) << LENGTH_SHIFT | distance
+
+
+cdef inline size_t whole_match(
+    const uint8_t *at, size_t distance, const uint8_t *end
+) noexcept nogil:
+    return common_length(at, at - distance, end) << LENGTH_SHIFT | distance
+
+
+cdef int32_t pglz_turbo_compress(
+    const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy
+) noexcept nogil:
+    cdef uint32_t buckets[BUCKETS]
+    cdef const uint8_t *end = source + size
+    cdef const uint8_t *at
+    cdef Rules rules
+    cdef Writer writer
+    cdef size_t here = 1, newer, older, length, match
+    cdef uint32_t held, mask
+    if not derive_rules(strategy, size, &rules) or size == 0:
+        return -1
+    writer = start_writing(target, &rules)
+    mask = rules.hash_mask >> 1
+    memset(buckets, 0, (mask + 1) * sizeof(uint32_t))
+    write_literal(&writer, source[0])
+    while here < <size_t>size:
+        if seldom(writer.at >= writer.give_up_at):
+            return -1
+        at = source + here
+        match = 0
+        if not seldom(end - at < 4):
+            held = enter(buckets, mask, source, here)
+            newer = distance_to(here, held)
+            older = distance_to(here, held >> 16)
+            match = 32 << LENGTH_SHIFT
+            if not seldom(end - at < 32):
+                match = max(match_within_32(at, newer), match_within_32(at, older))
+            if match >= 32 << LENGTH_SHIFT:
+                match = max(whole_match(at, newer, end), whole_match(at, older, end))
+        length = match >> LENGTH_SHIFT
+        if length < SHORTEST_MATCH:
+            write_literal(&writer, at[0])
+            here += 1
+            continue
+        write_match(&writer, match & FARTHEST_READ, length)
+        if at + length + 4 <= end:
+            enter(buckets, mask, source, here + 1)
+            enter(buckets, mask, source, here + length - 2)
+            enter(buckets, mask, source, here + length - 1)
+        here += length
+    return finish_writing(&writer, target)
+
+
+ADDRESSES = {"pglz-turbo": <uintptr_t>&pglz_turbo_compress}
