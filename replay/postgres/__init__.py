@@ -1,0 +1,1 @@
+"""Find a PostgreSQL installation and run throw-away clusters on it."""

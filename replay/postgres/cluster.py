@@ -1,0 +1,172 @@
+"""A throw-away cluster on a private socket."""
+
+import contextlib
+import os
+import pwd
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql as composed
+
+from replay import processes
+from replay.errors import ReplayError, UnavailableError
+from replay.files import StrPath, scratch_folder
+from replay.postgres.installation import Installation
+
+_START_SECONDS = 3600  # Crash recovery of a large run is part of starting.
+_DEFAULTS = {"listen_addresses": "", "fsync": "off", "dynamic_shared_memory_type": "mmap"}
+
+Settings = Mapping[str, object]
+
+
+def _unprivileged_user() -> dict[str, Any]:
+    """Popen options for server programs, which refuse to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+class Cluster:
+    """Use `temporary_cluster` to get one."""
+
+    def __init__(self, installation: Installation, folder: Path, settings: Settings) -> None:
+        self.installation = installation
+        self.folder = folder
+        self.data = folder / "data"
+        self.wal = self.data / "pg_wal"
+        self.log = folder / "server.log"
+        self.settings: dict[str, object] = {**_DEFAULTS, **settings}
+        self.dsn = psycopg.conninfo.make_conninfo(
+            host=str(folder), port=5432, user="postgres", dbname="postgres"
+        )
+        # The user's PGHOST, PGOPTIONS and the like are meant for another server.
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")} | {
+            "PGHOST": str(folder),
+            "PGPORT": "5432",
+            "PGUSER": "postgres",
+            "PGDATABASE": "postgres",
+        }
+        self.owner = _unprivileged_user()
+        self.pid = 0
+        self._running = contextlib.ExitStack()
+
+    def initdb(self, segment_mib: int | None) -> None:
+        if self.owner:
+            os.chown(self.folder, self.owner["user"], self.owner["group"])
+        options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--nosync"]
+        if segment_mib is not None:
+            options.append(f"--wal-segsize={segment_mib}")
+        try:
+            self.run_as_owner("initdb", "-D", self.data, *options)
+        except UnavailableError as error:
+            if not self.owner:
+                raise
+            raise UnavailableError(
+                f"{error}; under root the server runs as the user nobody, who must reach "
+                f"{self.installation.bindir} and {self.folder.parent}"
+            ) from error
+
+    def run_as_owner(self, program: str, *arguments: StrPath) -> str:
+        command = [self.installation.program(program), *arguments]
+        return processes.run(command, env=self.environment, cwd="/", **self.owner)
+
+    def server_command(self) -> list[StrPath]:
+        command: list[StrPath] = [self.installation.program("postgres"), "-D", self.data]
+        command += ["-k", self.folder]
+        for name, value in self.settings.items():
+            command += ["-c", f"{name}={value}"]
+        return command
+
+    def launch(self) -> subprocess.Popen[Any]:
+        """Start the server without waiting for it."""
+        with self.log.open("wb") as log:
+            server = self._running.enter_context(
+                processes.child(
+                    self.server_command(),
+                    stop=signal.SIGQUIT,
+                    stdout=log,
+                    stderr=log,
+                    env=self.environment,
+                    cwd="/",
+                    **self.owner,
+                )
+            )
+        self._server = server
+        self.pid = server.pid
+        return server
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self._server.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(FileNotFoundError):
+                if "ready" in (self.data / "postmaster.pid").read_text().split()[-1:]:
+                    return
+            time.sleep(0.01)
+        said = processes.last_lines(self.log.read_text(errors="replace"))
+        raise ReplayError(f"PostgreSQL {self.installation.version} did not start:\n{said}")
+
+    def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def stop(self) -> None:
+        """Shut down cleanly."""
+        self._server.send_signal(signal.SIGINT)
+        self._server.wait()
+        self.crash()
+
+    def crash(self) -> None:
+        """Stop at once, so that the next start runs recovery."""
+        self._running.close()
+
+    def restart(self, **settings: object) -> None:
+        self.stop()
+        self.settings.update(settings)
+        self.start()
+
+    def connect(self) -> psycopg.Connection[Any]:
+        # Empty values keep PGHOSTADDR and the like from leading to another server.
+        return psycopg.connect(
+            self.dsn, autocommit=True, hostaddr="", options="", client_encoding="UTF8"
+        )
+
+    def sql(self, query: str | composed.Composed, *parameters: object) -> list[tuple[Any, ...]]:
+        """Run statements in a new session, and return the rows of the last."""
+        with self.connect() as connection:
+            cursor = connection.execute(query, parameters or None)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.description else []
+
+    def value(self, query: str, *parameters: object) -> Any:
+        return self.sql(query, *parameters)[0][0]
+
+    def choices(self, setting: str) -> list[str]:
+        """The values that this build accepts for an enum setting."""
+        rows = self.sql("select enumvals from pg_settings where name = %s", setting)
+        return (rows and rows[0][0]) or []
+
+    def pgbench(self, *arguments: object) -> str:
+        command = [self.installation.program("pgbench"), *map(str, arguments)]
+        return processes.run(command, env=self.environment)
+
+
+@contextlib.contextmanager
+def temporary_cluster(
+    installation: Installation, settings: Settings = {}, *, segment_mib: int | None = None
+) -> Iterator[Cluster]:
+    """A running server that is gone, with its files, after the block."""
+    with scratch_folder() as folder:
+        cluster = Cluster(installation, folder, settings)
+        try:
+            cluster.initdb(segment_mib)
+            cluster.start()
+            yield cluster
+        finally:
+            cluster.crash()
