@@ -1,0 +1,85 @@
+"""CRC-32C, built once for each CPU path."""
+
+from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
+
+from simd cimport HAS_CRC_INSTRUCTION, crc_u8, crc_u32, crc_u64, load_u32, load_u64
+
+cdef enum:
+    LANE = 256  # The instruction has a latency of three, so three lanes run at once.
+
+cdef uint32_t REFLECTED_POLYNOMIAL = 0x82F63B78U
+cdef uint32_t byte_then_zeros[8][256]
+cdef uint32_t past_one_lane[4][256]
+
+
+cdef inline uint32_t add_byte(uint32_t crc, uint8_t byte) noexcept nogil:
+    if HAS_CRC_INSTRUCTION:
+        return crc_u8(crc, byte)
+    return byte_then_zeros[0][<uint8_t>(crc ^ byte)] ^ (crc >> 8)
+
+
+cdef inline uint64_t add_word(uint64_t crc, uint64_t word) noexcept nogil:
+    cdef int index
+    if HAS_CRC_INSTRUCTION:
+        return crc_u64(crc, word)
+    word ^= crc
+    crc = 0
+    for index in range(8):
+        crc ^= byte_then_zeros[7 - index][<uint8_t>(word >> 8 * index)]
+    return crc
+
+
+cdef inline uint32_t skip_lane(uint64_t crc) noexcept nogil:
+    return (
+        past_one_lane[0][<uint8_t>crc]
+        ^ past_one_lane[1][<uint8_t>(crc >> 8)]
+        ^ past_one_lane[2][<uint8_t>(crc >> 16)]
+        ^ past_one_lane[3][<uint8_t>(crc >> 24)]
+    )
+
+
+cdef uint32_t crc32c_update(uint32_t start, const uint8_t *data, size_t size) noexcept nogil:
+    cdef uint64_t crc = start, second, third
+    cdef int word
+    while size >= 3 * LANE:
+        second = third = 0
+        for word in range(LANE // 8):
+            crc = add_word(crc, load_u64(data + 8 * word))
+            second = add_word(second, load_u64(data + LANE + 8 * word))
+            third = add_word(third, load_u64(data + 2 * LANE + 8 * word))
+        crc = skip_lane(skip_lane(crc) ^ second) ^ third
+        data += 3 * LANE
+        size -= 3 * LANE
+    while size >= 8:
+        crc = add_word(crc, load_u64(data))
+        data += 8
+        size -= 8
+    if HAS_CRC_INSTRUCTION and size >= 4:
+        crc = crc_u32(<uint32_t>crc, load_u32(data))
+        data += 4
+        size -= 4
+    while size:
+        crc = add_byte(<uint32_t>crc, data[0])
+        data += 1
+        size -= 1
+    return <uint32_t>crc
+
+
+cdef void fill_tables() noexcept:
+    cdef uint32_t byte, crc, position, _step
+    for byte in range(256):
+        crc = byte
+        for position in range(8):
+            for _step in range(8):
+                crc = (crc >> 1) ^ (REFLECTED_POLYNOMIAL if crc & 1 else 0)
+            byte_then_zeros[position][byte] = crc
+    for position in range(4):
+        for byte in range(256):
+            crc = byte << 8 * position
+            for _step in range(LANE // 8):
+                crc = <uint32_t>add_word(crc, 0)
+            past_one_lane[position][byte] = crc
+
+
+fill_tables()
+ADDRESS = <uintptr_t>&crc32c_update

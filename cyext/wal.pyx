@@ -1,0 +1,384 @@
+"""Walk WAL pages: reassemble records, check them, and list their page images."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
+
+from simd cimport load_u16, load_u32, load_u64, seldom
+from unit cimport (
+    PAGE_IMAGE,
+    PAGE_SIZE,
+    RMGR_HEAP,
+    RMGR_HEAP2,
+    CrcFunction,
+    Growing,
+    HeapRecord,
+    Unit,
+    append,
+    drain,
+    release,
+)
+from wal_record cimport (
+    RECORD_CRC,
+    RECORD_HEADER,
+    RECORD_INFO,
+    RECORD_PREVIOUS,
+    RECORD_RMGR,
+    RECORD_XID,
+    Block,
+    Layout,
+    Locator,
+    parse_record,
+)
+
+cdef enum:
+    PAGE_FLAGS = 2
+    PAGE_TIMELINE = 4
+    PAGE_ADDRESS = 8
+    PAGE_OWED = 16
+    SHORT_HEADER = 24
+    LONG_HEADER = 40
+
+    CONTINUES_RECORD = 1
+    HAS_LONG_HEADER = 2
+    OVERWRITES_RECORD = 8
+    KNOWN_FLAGS = 15
+
+    LARGEST_RECORD = 1 << 30
+    RMGR_XLOG = 0
+    RMGR_TRANSACTION = 1
+    XLOG_SWITCH = 0x40
+    XACT_COMMIT = 0x00
+    XACT_COMMIT_PREPARED = 0x30
+
+# Why a walk is over. replay/sources/wal_walk.py puts these into words.
+cdef enum Stop:
+    RUNNING
+    RANGE_DONE
+    SWITCH
+    ZEROS
+    STALE_PAGE
+    CUT
+    BAD_PAGE_HEADER
+    BAD_CONTINUATION
+    BAD_LENGTH
+    BAD_LINK
+    BAD_CRC
+    BAD_LAYOUT
+
+
+cdef inline size_t aligned(size_t position) noexcept nogil:
+    return (position + 7) & ~<size_t>7
+
+
+cdef inline size_t header_size(const uint8_t *page) noexcept nogil:
+    return LONG_HEADER if load_u16(page + PAGE_FLAGS) & HAS_LONG_HEADER else SHORT_HEADER
+
+
+cdef inline bint crc_matches(CrcFunction crc, const uint8_t *record, size_t size) noexcept nogil:
+    cdef uint32_t body = crc(0xFFFFFFFFU, record + RECORD_HEADER, size - RECORD_HEADER)
+    return ~crc(body, record, RECORD_CRC) == load_u32(record + RECORD_CRC)
+
+
+@cython.final
+cdef class Walker:
+    """Reads the records that start in [start, end), fed with consecutive pages.
+
+    Only records with an LSN in [count_from, count_to) are counted and listed.
+    """
+
+    cdef CrcFunction crc
+    cdef int major
+    cdef uint32_t magic
+    cdef uint64_t segment_size, end, count_from, count_to
+    cdef bint keep_images, keep_heap_records
+    cdef bint synchronised  # A record boundary has been seen.
+    cdef uint64_t page_lsn, record_lsn
+    cdef size_t expected_size  # Of the record in `assembly`; 0 between records.
+    cdef Growing assembly, images, heap_records, payload, locators
+
+    cdef readonly int stop
+    cdef readonly uint32_t timeline
+    cdef readonly uint64_t stop_lsn, first_link, first_read, last_read, read_end
+    cdef readonly uint64_t records, record_bytes, padded_bytes, first_lsn, last_lsn, fingerprint
+    cdef readonly int64_t first_commit, last_commit
+
+    def __init__(
+        self, uintptr_t crc, int major, uint32_t magic, uint64_t segment_size,
+        uint64_t start, uint64_t end, *, uint64_t count_from=0,
+        uint64_t count_to=0xFFFFFFFFFFFFFFFFULL, bint keep_images=False,
+        bint keep_heap_records=False,
+    ):
+        self.crc = <CrcFunction>crc
+        self.major = major
+        self.magic = magic
+        self.segment_size = segment_size
+        self.page_lsn = start
+        self.end = end
+        self.count_from = count_from
+        self.count_to = count_to
+        self.keep_images = keep_images
+        self.keep_heap_records = keep_heap_records
+
+    def __dealloc__(self):
+        release(&self.assembly)
+        release(&self.images)
+        release(&self.heap_records)
+        release(&self.payload)
+        release(&self.locators)
+
+    def feed(self, const uint8_t[::1] pages):
+        """Walk whole pages; only the very last may be short. True if more are wanted."""
+        cdef size_t position = 0, size = pages.shape[0]
+        with nogil:
+            while position < size and self.stop == RUNNING and not self.assembly.failed:
+                self.walk_page(&pages[position], min(size - position, <size_t>PAGE_SIZE))
+                position += PAGE_SIZE
+        if self.assembly.failed:
+            raise MemoryError
+        return self.stop == RUNNING
+
+    def finish(self):
+        """Say that no page follows."""
+        if self.stop == RUNNING:
+            self.halt(CUT, self.page_lsn)
+
+    def take(self):
+        """What was listed since the last call: images, heap records, their bytes, relations."""
+        cdef Locator *locators = <Locator *>self.locators.data
+        cdef Unit *images = <Unit *>self.images.data
+        cdef HeapRecord *heap_records = <HeapRecord *>self.heap_records.data
+        cdef size_t index
+        cdef uint32_t *origin
+        relations = {}
+        # Each locator's first word is overwritten with its relation's index.
+        for index in range(self.locators.size // sizeof(Locator)):
+            key = (
+                locators[index].tablespace, locators[index].database, locators[index].file_number
+            )
+            locators[index].tablespace = relations.setdefault(key, len(relations))
+        if self.locators.failed:
+            raise MemoryError
+        for index in range(self.images.size // sizeof(Unit)):
+            origin = &images[index].origin
+            origin[0] = locators[origin[0]].tablespace
+        for index in range(self.heap_records.size // sizeof(HeapRecord)):
+            origin = &heap_records[index].origin
+            origin[0] = locators[origin[0]].tablespace
+        self.locators.size = 0
+        return drain(&self.images), drain(&self.heap_records), drain(&self.payload), list(relations)
+
+    cdef inline void halt(self, Stop why, uint64_t lsn) noexcept nogil:
+        self.stop = why
+        self.stop_lsn = lsn
+
+    cdef Stop check_page(self, const uint8_t *page, size_t size) noexcept nogil:
+        cdef uint32_t flags
+        if size < SHORT_HEADER or size < header_size(page):
+            return CUT
+        if load_u64(page) == 0 and load_u64(page + PAGE_ADDRESS) == 0:
+            return ZEROS
+        flags = load_u16(page + PAGE_FLAGS)
+        if load_u16(page) != self.magic or flags > KNOWN_FLAGS:
+            return BAD_PAGE_HEADER
+        if load_u64(page + PAGE_ADDRESS) < self.page_lsn:
+            return STALE_PAGE
+        if load_u64(page + PAGE_ADDRESS) > self.page_lsn:
+            return BAD_PAGE_HEADER
+        if self.segment_size and (
+            (flags & HAS_LONG_HEADER != 0) != (self.page_lsn & (self.segment_size - 1) == 0)
+        ):
+            return BAD_PAGE_HEADER
+        return RUNNING
+
+    cdef void walk_page(self, const uint8_t *page, size_t size) noexcept nogil:
+        cdef Stop verdict = self.check_page(page, size)
+        cdef size_t position, length
+        if verdict != RUNNING:
+            self.halt(verdict, self.page_lsn)
+            return
+        self.timeline = load_u32(page + PAGE_TIMELINE)
+        position = self.pass_continuation(page, size)
+        if self.page_lsn >= self.end:
+            position = PAGE_SIZE
+        while position < PAGE_SIZE and self.stop == RUNNING:
+            self.record_lsn = self.page_lsn + position
+            if seldom(position + 4 > size):
+                self.halt(CUT, self.record_lsn)
+                return
+            length = load_u32(page + position)
+            if seldom(not RECORD_HEADER <= length <= LARGEST_RECORD):
+                self.halt(BAD_LENGTH if length else ZEROS, self.record_lsn)
+            elif position + length <= size:
+                self.accept(page + position, length, self.record_lsn + length)
+                position += aligned(length)
+            else:
+                self.expected_size = length
+                self.assembly.size = 0
+                append(&self.assembly, page + position, size - position)
+                break
+        if self.stop != RUNNING:
+            return
+        if size < PAGE_SIZE:
+            self.halt(CUT, self.page_lsn + size)
+        self.page_lsn += PAGE_SIZE
+        if self.page_lsn >= self.end and self.expected_size == 0 and self.stop == RUNNING:
+            self.halt(RANGE_DONE, self.page_lsn)
+
+    cdef size_t pass_continuation(self, const uint8_t *page, size_t size) noexcept nogil:
+        """Finish or skip the record that runs into this page. Returns where the next starts."""
+        cdef uint32_t flags = load_u16(page + PAGE_FLAGS)
+        cdef size_t position = header_size(page)
+        cdef size_t owed = load_u32(page + PAGE_OWED)
+        if not flags & CONTINUES_RECORD:
+            if self.expected_size:
+                if not flags & OVERWRITES_RECORD:
+                    self.halt(BAD_CONTINUATION, self.page_lsn)
+                self.expected_size = 0
+            self.synchronised = True
+            return position
+        if self.synchronised:
+            if self.expected_size == 0 or owed != self.expected_size - self.assembly.size:
+                self.halt(BAD_CONTINUATION, self.page_lsn)
+                return PAGE_SIZE
+            append(&self.assembly, page + position, min(owed, size - position))
+            if self.assembly.size == self.expected_size:
+                self.expected_size = 0
+                self.accept(self.assembly.data, self.assembly.size, self.page_lsn + position + owed)
+        elif position + owed <= PAGE_SIZE:
+            self.synchronised = True
+        return aligned(position + owed)
+
+    cdef inline void accept(self, const uint8_t *record, size_t size, uint64_t end) noexcept nogil:
+        cdef Layout layout
+        cdef uint64_t lsn = self.record_lsn, link = load_u64(record + RECORD_PREVIOUS)
+        cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO]
+        if seldom(not crc_matches(self.crc, record, size)):
+            self.halt(BAD_CRC, lsn)
+            return
+        if seldom(link != self.last_read or link == 0):
+            if self.last_read or link >= lsn:
+                self.halt(BAD_LINK, lsn)
+                return
+            self.first_link = link
+            self.first_read = lsn
+        if seldom(not parse_record(record, size, self.major, &layout)):
+            self.halt(BAD_LAYOUT, lsn)
+            return
+        self.last_read = lsn
+        self.read_end = end
+        if seldom(rmgr == RMGR_XLOG and info & 0xF0 == XLOG_SWITCH):
+            self.halt(SWITCH, lsn)
+        if not self.count_from <= lsn < self.count_to:
+            return
+        if seldom(self.records == 0):
+            self.first_lsn = lsn
+        self.last_lsn = lsn
+        self.records += 1
+        self.record_bytes += size
+        self.padded_bytes += aligned(size)
+        self.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
+        if layout.has_image:
+            self.list_images(&layout)
+        if rmgr == RMGR_TRANSACTION:
+            if info & 0x70 in (XACT_COMMIT, XACT_COMMIT_PREPARED) and layout.main_size >= 8:
+                self.note_commit(<int64_t>load_u64(record + size - layout.main_size))
+        elif self.keep_heap_records and rmgr in (RMGR_HEAP, RMGR_HEAP2):
+            self.list_heap_record(record, size, &layout)
+
+    cdef inline void note_commit(self, int64_t time) noexcept nogil:
+        if self.first_commit == 0 or time < self.first_commit:
+            self.first_commit = time
+        self.last_commit = max(self.last_commit, time)
+
+    cdef uint32_t list_locator(self, const uint8_t *locator) noexcept nogil:
+        cdef size_t count = self.locators.size // sizeof(Locator), index
+        for index in range(count - min(count, <size_t>8), count):
+            if memcmp(self.locators.data + index * sizeof(Locator), locator, sizeof(Locator)) == 0:
+                return index
+        append(&self.locators, locator, sizeof(Locator))
+        return count
+
+    cdef void list_images(self, Layout *layout) noexcept nogil:
+        cdef const uint8_t *payload = layout.payload
+        cdef Block *block
+        cdef Unit unit
+        cdef uint32_t index
+        for index in range(layout.block_count):
+            block = &layout.blocks[index]
+            if block.image_size:
+                unit = Unit(
+                    offset=self.payload.size, lsn=self.record_lsn, weight=1,
+                    stream_size=block.image_size, raw_size=PAGE_SIZE - block.hole_length,
+                    origin=self.list_locator(block.locator), block=block.number,
+                    hole_offset=block.hole_offset, hole_length=block.hole_length,
+                    kind=PAGE_IMAGE, method=block.method, fork=block.fork, marks=0,
+                )
+                append(&self.images, &unit, sizeof(unit))
+                if self.keep_images:
+                    append(&self.payload, payload, block.image_size)
+            payload += block.image_size + block.data_size
+
+    cdef void list_heap_record(
+        self, const uint8_t *record, size_t size, Layout *layout
+    ) noexcept nogil:
+        cdef Block *block = &layout.blocks[0]
+        cdef HeapRecord row
+        if layout.block_count == 0 or block.id != 0 or block.data_size == 0:
+            return
+        row = HeapRecord(
+            offset=self.payload.size, lsn=self.record_lsn, block_size=block.data_size,
+            main_size=layout.main_size, origin=self.list_locator(block.locator),
+            block=block.number, xid=load_u32(record + RECORD_XID),
+            rmgr=record[RECORD_RMGR], info=record[RECORD_INFO],
+        )
+        append(&self.heap_records, &row, sizeof(row))
+        append(&self.payload, layout.payload + block.image_size, block.data_size)
+        append(&self.payload, record + size - layout.main_size, layout.main_size)
+
+    def find_valid(self, const uint8_t[::1] pages, uint64_t lsn):
+        """The LSN of the first sign in `pages` that WAL goes on after the stop, or 0.
+
+        That is a whole record that follows the last one read, or a page from further on.
+        """
+        cdef size_t size = pages.shape[0], page = 0, position
+        cdef uint64_t found = 0, address
+        with nogil:
+            while page + LONG_HEADER <= size and not found:
+                address = load_u64(&pages[page] + PAGE_ADDRESS)
+                if load_u16(&pages[page]) == self.magic and address >= lsn + page:
+                    if address > lsn + page and address % PAGE_SIZE == 0:
+                        found = address
+                    position = page + header_size(&pages[page])
+                    while position + 8 <= min(page + PAGE_SIZE, size) and not found:
+                        if self.holds_later_record(&pages[0], size, position, lsn):
+                            found = lsn + position
+                        position += 8
+                page += PAGE_SIZE
+        return found
+
+    cdef bint holds_later_record(
+        self, const uint8_t *pages, size_t size, size_t position, uint64_t base
+    ) noexcept nogil:
+        cdef size_t length = load_u32(pages + position), part
+        cdef uint64_t lsn = base + position, link
+        if not RECORD_HEADER <= length <= size - position or lsn <= self.last_read:
+            return False
+        self.assembly.size = 0
+        while True:
+            part = min(length - self.assembly.size, PAGE_SIZE - position % PAGE_SIZE)
+            if position + part > size:
+                return False
+            append(&self.assembly, pages + position, part)
+            position += part
+            if self.assembly.failed or self.assembly.size == length:
+                break
+            if position + LONG_HEADER > size:
+                return False
+            if load_u32(pages + position + PAGE_OWED) != length - self.assembly.size:
+                return False
+            position += header_size(pages + position)
+        if self.assembly.failed:
+            return False
+        memcpy(&link, self.assembly.data + RECORD_PREVIOUS, 8)
+        return self.last_read <= link < lsn and crc_matches(self.crc, self.assembly.data, length)

@@ -1,0 +1,1 @@
+"""Kernels: C functions that compress or decompress, each with a description."""

@@ -1,0 +1,85 @@
+"""Kernels that need the C compiler: PostgreSQL's object code, and the user's own file."""
+
+import functools
+import hashlib
+import os
+import re
+import shlex
+from pathlib import Path
+
+from replay import processes
+from replay.blobs import Convention
+from replay.errors import ReplayError
+from replay.files import lasting_scratch_folder
+from replay.kernels.kernel import Kernel, Op
+from replay.postgres.installation import Installation
+
+_SHIM = Path(__file__).with_name("shim")
+# What PostgreSQL's own build passes that changes the code. The user's flags come after these.
+_FLAGS = ("-O2", "-fno-strict-aliasing", "-fwrapv")
+_CONVENTIONS = {"decompress": Convention.PGLZ_DECOMPRESS, "compress": Convention.PGLZ_COMPRESS}
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or "cc")
+
+
+def _link(name: str, *arguments: str | Path) -> str:
+    library = lasting_scratch_folder() / name
+    processes.run([*_compiler(), "-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", library, *arguments])
+    return str(library)
+
+
+@functools.cache
+def postgres_library(installation: Installation) -> str:
+    return _link("libpglz_postgres.so", "-Wl,-u,pglz_decompress", installation.common_archive())
+
+
+def postgres_kernel(installation: Installation, op: Op) -> Kernel:
+    library = postgres_library(installation)
+    build = hashlib.sha256(Path(library).read_bytes()).hexdigest()[:8]
+    description = f"PostgreSQL {installation.version}'s object code (build {build})"
+    return Kernel("postgres", op, "pglz", description, _CONVENTIONS[op], f"pglz_{op}", library)
+
+
+def _include_folders(source: Path) -> list[Path]:
+    trees = (folder / "include" for folder in source.parents)
+    tree = next((t for t in trees if (t / "common" / "pg_lzcompress.h").exists()), None)
+    if tree and tree.parent.name == "src":
+        if (tree / "pg_config.h").exists():
+            return [tree]
+        return [_SHIM / "base", tree]  # Not configured, but its pglz header may be patched.
+    return [_SHIM / "base", _SHIM / "pglz"]
+
+
+def names_a_file(spec: str) -> bool:
+    return re.search(r"\.(c|so(\.\d+)*)(,|$)", spec, re.IGNORECASE) is not None
+
+
+def user_kernel(spec: str, op: Op) -> Kernel:
+    """`spec` is `FILE[,fn=NAME][,cflags=FLAGS]`. The library is not loaded into this process."""
+    file, *pairs = re.split(r",(?=\w+=)(?<!-Wl,)", spec)
+    options = dict(pair.split("=", 1) for pair in pairs)
+    if unknown := options.keys() - {"fn", "cflags"}:
+        raise ReplayError(f"{spec}: unknown option {min(unknown)}; there are fn= and cflags=")
+    path = Path(file).resolve()
+    if not path.is_file():
+        raise ReplayError(f"{file}: no such file")
+    if path.suffix.lower() == ".c":
+        try:
+            flags = [*_FLAGS, *shlex.split(options.get("cflags", ""))]
+        except ValueError as error:
+            raise ReplayError(f"{spec}: {error}") from error
+        includes = [f"-I{folder}" for folder in _include_folders(path)]
+        try:
+            library = _link("libpglz_user.so", "-g", "-DFRONTEND", *flags, *includes, "-xc", path)
+        except ReplayError as error:
+            raise ReplayError(f"{file} does not build: {error}") from error
+        compiler = processes.run([*_compiler(), "--version"]).partition("\n")[0]
+        description = f"{compiler} {shlex.join(flags)}"
+    elif "cflags" in options:
+        raise ReplayError(f"{spec}: cflags= needs a .c file")
+    else:
+        library, description = str(path), "a prebuilt library"
+    symbol = options.get("fn", f"pglz_{op}")
+    return Kernel(spec, op, "pglz", description, _CONVENTIONS[op], symbol, library)

@@ -1,0 +1,62 @@
+"""The description of a kernel, from which any process can load it."""
+
+import ctypes
+import functools
+import importlib
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from replay.blobs import COPY, Array, Convention, Entry
+from replay.errors import UnavailableError
+
+Op = Literal["decompress", "compress"]
+
+_STRATEGY = "PGLZ_strategy_default"
+# Deep binding keeps a library's own pglz_decompress from resolving to another of that name.
+_PRIVATE = os.RTLD_NOW | os.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0)
+
+
+@functools.cache
+def open_library(path: str) -> ctypes.CDLL:
+    # Only files of our own making or the user's; the system's have no rival symbols.
+    return ctypes.CDLL(path, _PRIVATE if os.sep in path else os.RTLD_LOCAL)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    op: Op
+    codec: str
+    description: str
+    convention: int
+    symbol: str = ""
+    library: str = ""  # A shared library that exports `symbol`,
+    module: str = ""  # or a Cython module whose ADDRESSES has it.
+    level: int = 0
+
+    def load(self) -> Entry:
+        if self.module:
+            addresses = importlib.import_module(self.module).ADDRESSES
+            return Entry(addresses[self.symbol], self.convention)
+        if not self.library:
+            return COPY
+        try:
+            library = open_library(self.library)
+            address = ctypes.cast(library[self.symbol], ctypes.c_void_p).value or 0
+        except (OSError, AttributeError) as error:
+            reason = str(error).removeprefix(f"{self.library}: ")
+            raise UnavailableError(f"{self.name}: cannot be loaded: {reason}") from error
+        option = self.level
+        # A patch may have tuned the default strategy, or changed its layout.
+        if self.convention == Convention.PGLZ_COMPRESS and hasattr(library, _STRATEGY):
+            option = ctypes.c_void_p.in_dll(library, _STRATEGY).value or 0
+        return Entry(address, self.convention, option)
+
+    def capacities(self, raw_sizes: Array) -> Array:
+        """The output room that each unit gets."""
+        if self.op == "decompress" or self.codec == "none":
+            return raw_sizes
+        if self.codec == "pglz":
+            return raw_sizes + 4
+        return raw_sizes + raw_sizes // 6 + 128  # Above the bounds of snappy, lz4 and zstd.

@@ -1,0 +1,1 @@
+"""Sources of units: WAL, relation files, raw files and a live server."""

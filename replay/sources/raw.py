@@ -1,0 +1,50 @@
+"""Any file as a raw payload, whole or in slices."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from replay.blobs import Blobs
+from replay.errors import InputError, ReplayError
+from replay.sources.streams import Source
+from replay.units import LARGEST_UNIT, Kind, Origin, Units
+
+WHOLE = 0
+_BLOCK = 4 << 20
+
+
+def parse_size(text: str | int) -> int:
+    """Bytes from `4096`, `8k`, `1.5MB` or `2 GiB`. Multiples are of 1024, as in PostgreSQL."""
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(text).strip().lower())
+    size = found and int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+    if not size:
+        raise ReplayError(f"{text} is not a size such as 4096, 8k or 64MB")
+    return size
+
+
+def parse_slice(text: str | int) -> int:
+    size = WHOLE if str(text).lower() == "whole" else parse_size(text)
+    if size > LARGEST_UNIT:
+        raise ReplayError(f"a slice of {text} is larger than any PostgreSQL value (1 GiB)")
+    return size
+
+
+def slices(data: bytes, size: int, name: str, first: int = 0) -> Units:
+    offsets = np.arange(0, len(data), size)
+    sizes = np.minimum(size, len(data) - offsets)
+    streams = Blobs(np.frombuffer(data, np.uint8), offsets, sizes)
+    block = (first + np.arange(len(sizes))) % 2**32
+    return Units.of(streams, [Origin(name)], kind=Kind.slice, raw_size=sizes, block=block)
+
+
+def read(source: Source, name: str, size: int) -> Iterator[Units]:
+    if size == WHOLE:
+        size = max(source.path.stat().st_size, 1)
+        if size > LARGEST_UNIT:
+            raise InputError(
+                f"{source.label}: larger than any PostgreSQL value (1 GiB); give --slice a size"
+            )
+    at_once = min(max(_BLOCK // size, 1), 65536)
+    for index, block in enumerate(source.blocks(at_once * size)):
+        yield slices(bytes(block), size, name, index * at_once)

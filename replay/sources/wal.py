@@ -1,0 +1,148 @@
+"""Read planned WAL: join the walks of its pieces, and tell its end from damage."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+
+from replay.errors import InputError
+from replay.parallel import ordered_map
+from replay.sources.datums import DatumMerger
+from replay.sources.wal_pieces import Piece
+from replay.sources.wal_plan import WalPlan
+from replay.sources.wal_walk import Stop, Task, Walk, piece_blocks, walk
+from replay.summary import Summary, WalFacts
+from replay.units import PAGE_SIZE, Units, format_lsn
+
+_PAGE_PAYLOAD = PAGE_SIZE - 24
+
+
+class _Chain:
+    """Checks that each piece's first record points back to the last one read."""
+
+    def __init__(self, plan: WalPlan) -> None:
+        self._plan = plan
+        self._previous: Piece | None = None
+        self._run_start = 0  # Of the pieces since the last gap.
+        self._last_read = 0  # In this run.
+        self._stopped: Walk | None = None  # The walk of the last record, or a worse one since.
+        self.gaps: list[str] = []
+
+    def _where(self, stopped: Walk) -> str:
+        at_edge = stopped.stop in (Stop.CUT, Stop.RANGE_DONE)
+        return self._plan.label_at(stopped.stop_lsn - at_edge)
+
+    def _damage(self, stopped: Walk, valid_lsn: int) -> InputError:
+        what = "the file is cut short" if stopped.stop == Stop.CUT else stopped.stop.value
+        later = f", with valid WAL after it at {format_lsn(valid_lsn)}" if valid_lsn else ""
+        return InputError(
+            f"{self._where(stopped)}: damaged at LSN {format_lsn(stopped.stop_lsn)}: {what}{later}"
+        )
+
+    def _enter(self, piece: Piece) -> None:
+        before, size = self._previous, self._plan.segment_size or 1
+        self._previous = piece
+        due = before and min(-(-before.end // size) * size, before.valid_to)
+        if before is None or (piece.lsn != before.end and piece.lsn != due) or due < piece.lsn:
+            if before:
+                lost_from = format_lsn(min(before.end, before.valid_to))
+                self.gaps.append(
+                    f"{lost_from} to {format_lsn(piece.lsn)}, between {before.source.label} "
+                    f"and {piece.source.label}"
+                )
+            self._run_start, self._last_read = piece.lsn, 0
+            if self._stopped and not self._stopped.stop.is_bad:
+                self._stopped = None
+
+    def add(self, piece: Piece, walked: Walk) -> None:
+        self._enter(piece)
+        stopped = self._stopped
+        if walked.first_read:
+            if self._last_read:
+                linked = walked.first_link == self._last_read
+            else:  # The first record since a gap: nothing may have been lost before it.
+                linked = not stopped or (
+                    walked.first_link < self._run_start and not stopped.stop.is_bad
+                )
+            if not linked and stopped and not stopped.stop.is_clean:
+                raise self._damage(stopped, walked.first_read)
+            if not linked:
+                raise InputError(
+                    f"{piece.source.label}: the record at LSN {format_lsn(walked.first_read)} does "
+                    f"not follow the one at {format_lsn(self._last_read)}; the files are from "
+                    "different histories, or a timeline's first segment is missing"
+                )
+            self._last_read = walked.last_read
+        if walked.first_read or not stopped or stopped.stop == Stop.RANGE_DONE:
+            self._stopped = walked
+        # With one record read, a sound record that points elsewhere means a wrong page address.
+        misplaced = walked.stop == Stop.BAD_LINK and walked.first_read == walked.last_read
+        if walked.valid_after or misplaced or walked.stop == Stop.BAD_LAYOUT:
+            raise self._damage(walked, walked.valid_after)
+
+    def end(self) -> str:
+        stopped = self._stopped
+        if stopped is None:
+            return ""
+        return f"{stopped.stop.value}, at LSN {format_lsn(stopped.stop_lsn)} in {self._where(stopped)}"
+
+
+def _tasks(plan: WalPlan, template: Task) -> Iterator[Task]:
+    for index, piece in enumerate(plan.pieces):
+        yield replace(template, piece=piece, following=plan.following(index))
+
+
+def read(
+    plan: WalPlan,
+    summary: Summary,
+    *,
+    lsns: tuple[int, int],
+    keep_images: bool,
+    find_datums: bool,
+    executor: Executor | None,
+) -> Iterator[Units]:
+    """Yield page images and datums, and fill in the summary's facts about the WAL."""
+    facts = WalFacts(plan.major, plan.system_id, plan.segment_size)
+    facts.timelines = sorted({piece.timeline for piece in plan.pieces})
+    template = Task(plan.pieces[0], (), plan.segment_size, lsns, keep_images, find_datums)
+    chain, merger = _Chain(plan), DatumMerger(summary, repeats=True)
+    records = padded_bytes = 0
+    walks = ordered_map(walk, _tasks(plan, template), executor)
+    for walked, piece in zip(walks, plan.pieces, strict=True):
+        chain.add(piece, walked)
+        records += walked.records
+        padded_bytes += walked.padded_bytes
+        facts.record_bytes += walked.record_bytes
+        facts.first_lsn = facts.first_lsn or walked.first_lsn
+        facts.last_lsn = walked.last_lsn or facts.last_lsn
+        facts.add_commits(walked.first_commit, walked.last_commit)
+        summary.fingerprint += walked.fingerprint
+        yield walked.images
+        if walked.findings:
+            yield from merger.add(walked.findings)
+    yield from merger.finish()
+    facts.records, facts.gaps, facts.end = records, chain.gaps, chain.end()
+    facts.span_bytes = padded_bytes * PAGE_SIZE // _PAGE_PAYLOAD
+    summary.merge(Summary(wal=facts, notes=plan.notes))
+
+
+Stretch = list[tuple[Piece, bytes]]
+
+
+def first_pages(plan: WalPlan, size: int, lsns: tuple[int, int]) -> Stretch:
+    """The first `size` bytes or so of pages in an LSN range, without what lies after their end."""
+    stretch: Stretch = []
+    for piece in plan.pieces:
+        if size <= 0:
+            break
+        if piece.end <= lsns[0] or piece.lsn >= lsns[1]:
+            continue
+        walked = walk(Task(piece, segment_size=plan.segment_size))
+        end = walked.stop_lsn if walked.stop == Stop.CUT else walked.read_end
+        start = max(lsns[0] - piece.lsn, 0) // PAGE_SIZE * PAGE_SIZE
+        length = min(min(end, lsns[1]) - piece.lsn - start, max(size, PAGE_SIZE))
+        if length > 0:
+            pages = bytes(next(piece_blocks(piece, length, start), b""))
+            header = piece.header._replace(lsn=piece.lsn + start)
+            stretch.append((replace(piece, length=len(pages), header=header), pages))
+            size -= length
+    return stretch

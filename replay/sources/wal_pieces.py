@@ -1,0 +1,159 @@
+"""Recognise WAL by its page headers, and list the stretches of it that a file holds."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from replay.errors import InputError
+from replay.selection import END_OF_LSNS
+from replay.sources.streams import Source
+from replay.units import PAGE_SIZE, format_lsn
+
+MAJORS = {
+    0xD097: 10,
+    0xD098: 11,
+    0xD101: 12,
+    0xD106: 13,
+    0xD10D: 14,
+    0xD110: 15,
+    0xD113: 16,
+    0xD116: 17,
+    0xD118: 18,
+    0xD121: 19,
+}
+_TOO_OLD = {0xD087: "9.5", 0xD093: "9.6"}
+SMALLEST_SEGMENT = 1 << 20
+LARGEST_SEGMENT = 1 << 30
+_SEARCH_BLOCK = 1 << 20
+
+_HEADER = struct.Struct("<HHIQI4xQII")
+_SHORT_HEADER_SIZE = 24
+_CONTINUES, _LONG = 1, 2
+_SEGMENT_NAME = re.compile(r"([0-9a-f]{8})([0-9a-f]{8})([0-9a-f]{8})(?![0-9a-z])", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    magic: int
+    timeline: int
+    lsn: int
+    owed: int  # To a record that started on an earlier page.
+    system_id: int  # These two are 0 except on the first page of a segment.
+    segment_size: int
+
+
+def parse_header(page: bytes, label: str) -> Header | None:
+    """None unless `page` starts like a WAL page. WAL that cannot be read is refused by name."""
+    if len(page) < _SHORT_HEADER_SIZE:
+        return None
+    fields = _HEADER.unpack(page[: _HEADER.size].ljust(_HEADER.size, b"\0"))
+    magic, flags, timeline, lsn, owed, system_id, segment_size, page_size = fields
+    if not 0xD000 <= magic < 0xD200 or flags > 15 or not timeline or lsn % 1024:
+        return None
+    if magic not in MAJORS:
+        version = _TOO_OLD.get(magic, "of an unknown version")
+        raise InputError(
+            f"{label}: WAL from PostgreSQL {version} (page magic 0x{magic:04X}); "
+            f"this release reads {min(MAJORS.values())} to {max(MAJORS.values())}"
+        )
+    if not flags & _LONG or len(page) < _HEADER.size:
+        system_id = segment_size = 0
+    elif page_size != PAGE_SIZE:
+        raise InputError(f"{label}: WAL pages of {page_size} bytes; only {PAGE_SIZE} can be read")
+    elif (
+        segment_size.bit_count() != 1
+        or not SMALLEST_SEGMENT <= segment_size <= LARGEST_SEGMENT
+        or lsn % segment_size
+    ):
+        raise InputError(
+            f"{label}: damaged header at LSN {format_lsn(lsn)}: no segment of {segment_size} "
+            "bytes can start there"
+        )
+    if lsn % PAGE_SIZE or lsn > END_OF_LSNS - 4 * LARGEST_SEGMENT:
+        return None
+    return Header(magic, timeline, lsn, owed if flags & _CONTINUES else 0, system_id, segment_size)
+
+
+class SegmentName(NamedTuple):
+    timeline: int
+    high: int
+    low: int
+
+    def lsn(self, segment_size: int) -> int:
+        return (self.high << 32) + self.low * segment_size
+
+
+def parse_name(name: str) -> SegmentName | None:
+    found = _SEGMENT_NAME.match(name)
+    return SegmentName(*(int(part, 16) for part in found.groups())) if found else None
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Consecutive pages of one segment, at one place in a file."""
+
+    source: Source
+    offset: int
+    length: int
+    header: Header
+    timeline: int = 0  # From the file's name. A fork's first page still has the parent's.
+    valid_to: int = END_OF_LSNS  # Where another timeline takes over.
+
+    @property
+    def lsn(self) -> int:
+        return self.header.lsn
+
+    @property
+    def end(self) -> int:
+        return self.header.lsn + self.length
+
+
+def first_wal_page(source: Source, start: int, length: int) -> Header | None:
+    """Any WAL page in a stretch whose first page is not one."""
+    for block in source.blocks(_SEARCH_BLOCK, start, length):
+        for at in range(0, len(block) - 1, PAGE_SIZE):
+            known = int.from_bytes(block[at : at + 2], "little") in MAJORS
+            if known and (header := parse_header(bytes(block[at : at + 40]), source.label)):
+                return header
+    return None
+
+
+def _find_segment(source: Source, start: int, like: Header) -> int | None:
+    """The offset of the next segment of the same cluster, at any alignment."""
+    signature = struct.pack("<QII", like.system_id, like.segment_size, PAGE_SIZE)
+    while len(window := source.read(start, _SEARCH_BLOCK + _HEADER.size)) >= _HEADER.size:
+        at = window.find(signature, _SHORT_HEADER_SIZE)
+        while at >= 0:
+            if parse_header(window[at - _SHORT_HEADER_SIZE : at + 16], source.label):
+                return start + at - _SHORT_HEADER_SIZE
+            at = window.find(signature, at + 1)
+        start += _SEARCH_BLOCK
+    return None
+
+
+def pieces_of(source: Source, header: Header) -> Iterator[Piece]:
+    """The segments of a plain file, which may be a fragment, or several files joined."""
+
+    def segment_at(offset: int) -> Header | None:
+        found = parse_header(source.read(offset, _HEADER.size), source.label)
+        return found if found and found.segment_size else None
+
+    size, offset = source.path.stat().st_size, 0
+    if not header.segment_size:
+        first_edge = -header.lsn % SMALLEST_SEGMENT or SMALLEST_SEGMENT
+        edges = range(first_edge, size, SMALLEST_SEGMENT)
+        offset = next((edge for edge in edges if segment_at(edge)), size)
+        yield Piece(source, 0, offset, header)
+    while offset < size and (start := segment_at(offset)):
+        end = following = offset + start.segment_size
+        if end != size and not segment_at(end):
+            following = _find_segment(source, offset + _HEADER.size, start) or size
+            end = min(end, following)
+            if stray := first_wal_page(source, end, following - end):
+                raise InputError(
+                    f"{source.label}: damaged at byte {end}: the segment with LSN "
+                    f"{format_lsn(stray.lsn)} has lost its first page"
+                )
+        yield Piece(source, offset, end - offset, start)
+        offset = following

@@ -1,0 +1,184 @@
+"""The saved form of a trace: an Arrow IPC file. docs/trace-format.md describes it."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from replay.blobs import Array, Blobs, spans
+from replay.errors import InputError
+from replay.files import StrPath, atomic_output
+from replay.summary import Summary
+from replay.units import LARGEST_UNIT, PAGE_SIZE, Kind, Mark, Method, Origin, Units
+
+VERSION = 1
+_BATCH_BYTES = 16 << 20
+_LARGEST_RATIO = 255  # lz4's; pglz stays below it, and zstd is only used for pages.
+_COPIED = ("block", "fork", "hole_offset", "hole_length", "weight")
+
+SCHEMA = pa.schema(
+    [
+        ("kind", pa.string()),
+        ("method", pa.string()),
+        ("raw_size", pa.int64()),
+        ("stored_size", pa.int64()),
+        ("stream_size", pa.int64()),
+        ("lsn", pa.uint64()),
+        ("relation", pa.string()),
+        ("column", pa.string()),
+        ("block", pa.int64()),
+        ("fork", pa.int32()),
+        ("hole_offset", pa.int32()),
+        ("hole_length", pa.int32()),
+        ("weight", pa.float64()),
+        ("inferred", pa.bool_()),
+        ("rebuilt", pa.bool_()),
+        ("stream", pa.large_binary()),
+    ],
+    metadata={"replay.format": str(VERSION)},
+)
+
+
+def to_batch(units: Units) -> Any:
+    rows = units.rows
+    streams = units.streams.packed()
+
+    def spelled(names: Iterable[str | None], field: str) -> Any:
+        return pa.array(list(names), pa.string()).take(rows[field].astype(np.int64))
+
+    edges = np.append(streams.offsets, len(streams.data))
+    columns = {
+        "kind": spelled(Kind.__members__, "kind"),
+        "method": spelled(Method.__members__, "method"),
+        "raw_size": units.raw_sizes,
+        "stored_size": units.stored_sizes,
+        "stream_size": streams.sizes,
+        "lsn": pa.array(rows["lsn"].copy(), mask=rows["lsn"] == 0),
+        "relation": spelled((origin.relation for origin in units.origins), "origin"),
+        "column": spelled((origin.column for origin in units.origins), "origin"),
+        **{name: rows[name].copy() for name in _COPIED},
+        **{mark.name: rows["marks"] & mark != 0 for mark in Mark},
+        "stream": pa.Array.from_buffers(
+            pa.large_binary(), len(rows), [None, pa.py_buffer(edges), pa.py_buffer(streams.data)]
+        ),
+    }
+    return pa.RecordBatch.from_pydict(columns, SCHEMA)
+
+
+def _checksum(units: Units, start: int) -> int:
+    """Of what a batch means, not of Arrow's layout, which its next version may change."""
+    rows = units.rows
+    for name in ("kind", "method", "raw_size", "stream_size", "lsn", "marks", *_COPIED):
+        start = zlib.crc32(rows[name].tobytes(), start)
+    used, first = np.unique(rows["origin"], return_index=True)
+    names = [units.origins[origin] for origin in used[np.argsort(first)]]
+    start = zlib.crc32(json.dumps(names).encode(), start)
+    return zlib.crc32(units.streams.packed().data.data, start)
+
+
+def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> None:
+    """`summary` is read after the last batch, so the batches' source may still fill it in."""
+    checksum = 0
+    with (
+        atomic_output(path, private=True) as draft,
+        draft.open("wb") as file,
+        pa.ipc.new_file(file, SCHEMA) as writer,
+    ):
+        for units in batches:
+            for span in spans(units.rows["stream_size"], _BATCH_BYTES):
+                part = units.select(span)
+                writer.write_batch(to_batch(part))
+                checksum = _checksum(part, checksum)
+        # The schema's metadata is fixed at the start, so the summary rides on an empty batch.
+        stored = json.dumps(summary.to_stored())
+        closing = {"replay.summary": stored, "replay.crc32": str(zlib.crc32(stored.encode(), checksum))}
+        writer.write_batch(to_batch(Units.join([])), custom_metadata=closing)
+
+
+def _codes(column: Any, names: Iterable[str]) -> Array:
+    encoded = column.dictionary_encode()
+    known = list(names)
+    codes = np.array([known.index(name) for name in encoded.dictionary.to_pylist()], np.uint8)
+    return codes[encoded.indices.to_numpy()]
+
+
+def _from_batch(batch: Any) -> Units:
+    batch.validate(full=True)
+    stream = batch["stream"]
+    edges = np.frombuffer(stream.buffers()[1], np.int64, len(batch) + 1, 8 * stream.offset)
+    streams = Blobs(np.frombuffer(stream.buffers()[2], np.uint8), edges[:-1], np.diff(edges))
+    relations, columns = (
+        batch[name].dictionary_encode(null_encoding="encode") for name in ("relation", "column")
+    )
+    width = len(columns.dictionary)
+    pairs = relations.indices.to_numpy().astype(np.int64) * width + columns.indices.to_numpy()
+    used, origin = np.unique(pairs, return_inverse=True)
+    origins = [
+        Origin(str(relations.dictionary[n // width]), columns.dictionary[n % width].as_py())
+        for n in used.tolist()
+    ]
+    return Units.of(
+        streams,
+        origins,
+        origin=origin,
+        kind=_codes(batch["kind"], Kind.__members__),
+        method=_codes(batch["method"], Method.__members__),
+        raw_size=batch["raw_size"].to_numpy(),
+        lsn=batch["lsn"].fill_null(0).to_numpy(),
+        marks=sum(batch[mark.name].to_numpy(zero_copy_only=False) * mark.value for mark in Mark),
+        **{name: batch[name].to_numpy() for name in _COPIED},
+    )
+
+
+def _check_sizes(units: Units) -> None:
+    rows, raw, stream = units.rows, units.raw_sizes, units.streams.sizes
+    image = rows["kind"] == Kind.page_image
+    hole = rows["hole_length"].astype(np.int64)
+    sound = (
+        np.where(
+            image,
+            (raw + hole == PAGE_SIZE) & (rows["hole_offset"] <= raw),
+            raw <= np.minimum(stream * _LARGEST_RATIO, LARGEST_UNIT),
+        )
+        & ((rows["method"] != Method.none) | (raw == stream))
+        & (rows["weight"] >= 1)
+        & (rows["weight"] < 2**53)
+    )
+    if not sound.all():
+        raise ValueError(f"{units.describe(int(sound.argmin()))} has impossible sizes")
+
+
+def read(path: Path, label: str, summary: Summary) -> Iterator[Units]:
+    """Yield the units, and at the end merge the stored summary into `summary`."""
+    place = "its footer"
+    try:
+        with pa.OSFile(str(path)) as file:  # Not mapped: a file that shrinks would be a SIGBUS.
+            reader = pa.ipc.open_file(file)
+            version = (reader.schema.metadata or {}).get(b"replay.format", b"").decode()
+            if not version:
+                raise InputError(f"{label}: an Arrow file, but not a trace")
+            if version != str(VERSION):
+                raise InputError(
+                    f"{label}: a trace of format {version}; this release reads format {VERSION}"
+                )
+            if not reader.schema.equals(SCHEMA):
+                raise ValueError("its columns are not those of a trace")
+            checksum, last = 0, reader.num_record_batches - 1
+            for index in range(last):
+                place = f"batch {index}"
+                units = _from_batch(reader.get_batch(index))
+                _check_sizes(units)
+                checksum = _checksum(units, checksum)
+                yield units
+            place = "its summary"
+            closing = reader.get_batch_with_custom_metadata(last).custom_metadata or {}
+            stored = closing[b"replay.summary"]
+            if zlib.crc32(stored, checksum) != int(closing[b"replay.crc32"]):
+                raise ValueError("the checksum of the units and the summary does not match")
+            summary.merge(Summary.from_stored(json.loads(stored)))
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{label}: the trace is damaged or cut short at {place}: {error}") from error
