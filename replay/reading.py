@@ -10,7 +10,8 @@ from replay import cpu
 from replay.cyext import loop
 from replay.errors import ReplayError
 from replay.files import StrPath
-from replay.scan_result import ScanResult
+from replay.results import Result
+from replay.scan_result import scan_result
 from replay.selection import EVERYTHING, Selection
 from replay.sources import raw, relation, wal
 from replay.sources.inputs import Inputs, list_files, open_inputs
@@ -163,9 +164,9 @@ def scan(
     slice_size: str | int | None = None,
     datums: bool | None = None,
     executor: Executor | None = None,
-) -> ScanResult:
+) -> Result:
     """What an input holds, in bounded memory."""
     with open_stream(source, Reading(selection, slice_size, datums, executor)) as stream:
         for _ in stream.batches(keep_bytes=False):
             pass
-        return ScanResult(stream.summary)
+        return scan_result(stream.summary)

@@ -1,9 +1,9 @@
 """What all results share: a versioned JSON document, and a table for pandas."""
 
-import abc
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from replay import machine
 from replay.errors import InputError
@@ -19,38 +19,41 @@ PYPERF_KEY = "replay"  # A bench result rides in its pyperf suite under this key
 _LARGEST_FILE = 256 << 20
 
 
-class Result(abc.ABC):
-    command: ClassVar[str]
+@dataclass(frozen=True)
+class Result:
+    """`result["key"]` reads the document that `--json` prints."""
 
-    @abc.abstractmethod
-    def fields(self) -> Json: ...
+    name: str
+    fields: Json = field(repr=False)
+    table: list[Json] = field(repr=False)
 
-    @abc.abstractmethod
-    def rows(self) -> list[Json]:
-        """The main table."""
+    def __getitem__(self, key: str) -> Any:
+        return self.fields[key]
 
     def to_json(self) -> Json:
-        """The document that `--json` prints."""
-        head = {"result": self.command, "format": VERSION}
-        return head | {"machine": machine.describe()} | self.fields()
+        return {"result": self.name, "format": VERSION, "machine": machine.describe()} | self.fields
 
     def to_pandas(self) -> "pd.DataFrame":
+        """The main table."""
         import pandas as pd
 
-        return pd.DataFrame(self.rows())
+        return pd.DataFrame(self.table)
 
 
-def dumps(document: Json) -> str:
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+def dumps(document: Json, *, compact: bool = False) -> str:
+    return json.dumps(document, indent=None if compact else 1, allow_nan=False) + "\n"
 
 
-def save(document: Json, path: StrPath) -> None:
-    write_text(path, dumps(document))
+def save(document: Json, path: StrPath, *, compact: bool = False) -> None:
+    write_text(path, dumps(document, compact=compact))
+
+
+def _file_of(path: StrPath) -> Path:
+    return Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
 
 
 def read_json(path: StrPath) -> Json:
-    path = Path(path)
-    path = path / FILE_NAME if path.is_dir() else path
+    path = _file_of(path)
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path}: larger than any saved result")
@@ -64,7 +67,7 @@ def read_json(path: StrPath) -> Json:
     return document
 
 
-def load(path: StrPath, command: str | None = None) -> Json:
+def load(path: StrPath, name: str | None = None) -> Json:
     """A saved result: the output of `--json` or `-o`, or the folder of a profile or a case."""
     outer = read_json(path)
     document = outer.get(PYPERF_KEY, outer)
@@ -74,6 +77,6 @@ def load(path: StrPath, command: str | None = None) -> Json:
         raise InputError(
             f"{path}: a result of format {document.get('format')}; this release reads {VERSION}"
         )
-    if command not in (None, document["result"]):
-        raise InputError(f"{path}: a result of {document['result']}, not of {command}")
+    if name not in (None, document["result"]):
+        raise InputError(f"{path}: a result of {document['result']}, not of {name}")
     return document

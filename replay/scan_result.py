@@ -1,7 +1,5 @@
 """What `scan` and `capture` report."""
 
-from dataclasses import dataclass
-
 from replay.results import Result
 from replay.summary import Json, Summary, Totals
 from replay.units import DATUM_KINDS, Kind, Method, format_lsn
@@ -68,13 +66,6 @@ def describe_input(summary: Summary) -> Json:
     }
 
 
-@dataclass(frozen=True)
-class ScanResult(Result):
-    summary: Summary
-    command = "scan"
-
-    def fields(self) -> Json:
-        return describe_input(self.summary)
-
-    def rows(self) -> list[Json]:
-        return [group._asdict() | _amounts(totals) for group, totals in self.summary.groups.items()]
+def scan_result(summary: Summary, name: str = "scan", **extra: object) -> Result:
+    table = [group._asdict() | _amounts(totals) for group, totals in summary.groups.items()]
+    return Result(name, describe_input(summary) | extra, table)

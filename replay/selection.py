@@ -64,6 +64,10 @@ class Selection:
         return bool(self.start_lsn or self.end_lsn)
 
     @property
+    def names_units(self) -> bool:
+        return bool(self.kinds or self.methods or self.relations or self.columns)
+
+    @property
     def allows_datums(self) -> bool:
         return not self.kinds or any(kind.name in self.kinds for kind in DATUM_KINDS)
 

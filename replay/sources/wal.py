@@ -83,7 +83,12 @@ class _Chain:
         stopped = self._stopped
         if stopped is None:
             return ""
-        return f"{stopped.stop.value}, at LSN {format_lsn(stopped.stop_lsn)} in {self._where(stopped)}"
+        what = stopped.stop.value
+        if stopped.stop in (Stop.CUT, Stop.RANGE_DONE):
+            size = self._plan.segment_size
+            whole = size and stopped.stop_lsn % size == 0
+            what = "the end of a segment" if whole else "the end of a file that is cut short"
+        return f"{what}, at LSN {format_lsn(stopped.stop_lsn)} in {self._where(stopped)}"
 
 
 def _tasks(plan: WalPlan, template: Task) -> Iterator[Task]:

@@ -1,0 +1,1 @@
+"""Time kernels under pyperf. Workers import this package, so it stays empty."""

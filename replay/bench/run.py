@@ -1,0 +1,162 @@
+"""The main job: replay an input through kernels, side by side."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from replay import machine
+from replay.bench import compare, sample, stages, suite, timing
+from replay.bench.timing import Timing
+from replay.bench.workload import HONEST_SIZE, By, Workload
+from replay.errors import KernelError
+from replay.files import StrPath, scratch_folder
+from replay.kernels import registry, rules
+from replay.kernels.kernel import Op
+from replay.progress import Progress, silent
+from replay.reading import Paths, Reading
+from replay.results import Result
+from replay.scan_result import describe_input
+from replay.summary import Json
+from replay.trace import Trace
+
+
+@dataclass(frozen=True)
+class BenchResult(Result):
+    timing: Timing = field(repr=False)
+
+    @property
+    def failed(self) -> bool:
+        """A kernel was wrong, or regressed against the baseline."""
+        changes = self["baseline"]["changes"] if self["baseline"] else []
+        return bool(self["failures"]) or any(change["regression"] for change in changes)
+
+    def save(self, path: StrPath, **extra: object) -> None:
+        """As a pyperf suite, which is also a baseline and an input of reports."""
+        suite.save(self.timing, self.to_json() | extra, path)
+
+    def split(self, folder: StrPath) -> None:
+        """As a pyperf file for each kernel."""
+        suite.split(self.timing, self.to_json(), folder)
+
+
+def _times(measured: Timing) -> compare.Times:
+    per_byte = measured.seconds.sum(axis=3) / measured.raw_bytes.sum(axis=2)[..., None]
+    return {kernel.name: per_byte[..., index] for index, kernel in enumerate(measured.kernels)}
+
+
+def _rows(measured: Timing, workload: Workload) -> list[Json]:
+    compared = compare.rows(_times(measured), measured.kernels[0].name)
+    rows = []
+    for kernel, returned in zip(measured.kernels, measured.returned, strict=True):
+        sizes = returned if kernel.op == "compress" else workload.streams(kernel.codec).sizes
+        rows.append(
+            {"kernel": kernel.name, "op": kernel.op}
+            | compared[kernel.name]
+            | {
+                "stored_bytes": int(rules.kept_sizes(workload.units, sizes).sum()),
+                "kept_raw": int(np.count_nonzero(~rules.kept_compressed(workload.units, sizes))),
+                "description": kernel.description,
+            }
+        )
+    return rows
+
+
+def _breakdown(measured: Timing, workload: Workload) -> list[Json]:
+    # Over all values of a process, since one value may hold few units of a group, or none.
+    seconds, raw_bytes = measured.seconds.sum(axis=1), measured.raw_bytes.sum(axis=1)
+    rows = []
+    for group, name in enumerate(workload.group_names):
+        seen = raw_bytes[:, group] > 0
+        if not seen.any():
+            continue
+        times = {
+            kernel.name: (seconds[seen, index, group] / raw_bytes[seen, group])[:, None]
+            for index, kernel in enumerate(measured.kernels)
+        }
+        sizes = workload.raw.sizes[workload.groups == group]
+        shares = seconds[:, :, group].sum(axis=0) / seconds.sum(axis=(0, 2))
+        compared = compare.rows(times, measured.kernels[0].name)
+        rows += [
+            {"group": name, "units": len(sizes), "raw_bytes": int(sizes.sum()), "kernel": kernel}
+            | compared[kernel]
+            | {"share_of_time": float(share)}
+            for kernel, share in zip(times, shares, strict=True)
+        ]
+    return rows
+
+
+def benchmark(
+    source: Paths | Trace,
+    kernels: Sequence[str] = (),
+    *,
+    op: Op = "decompress",
+    reading: Reading | None = None,
+    effort: Literal["fast", "default", "rigorous"] = "default",
+    by: By | None = None,
+    baseline: StrPath | None = None,
+    threshold: float = 5,
+    affinity: str | None = None,
+    sample_bytes: int | None = None,
+    seed: int = 0,
+    pg: StrPath | None = None,
+    progress: Progress = silent,
+) -> BenchResult:
+    """Check and time `kernels` (by default, all that this machine has) on the units of `source`."""
+    timing.check_affinity(affinity)
+    lineup = registry.line_up(kernels, op, pg)
+    reference = lineup.kernels[0]
+    earlier = suite.load_baseline(baseline) if baseline else None
+    taken = sample.take(
+        source, reading or Reading(), op, progress, by=by, budget=sample_bytes, seed=seed
+    )
+    workload, notes = taken.workload, [*lineup.notes, *taken.notes]
+    if earlier:
+        earlier.check_input(taken.digest, op)
+        descriptions = {kernel.name: kernel.description for kernel in lineup.kernels}
+        control = earlier.control(descriptions, [reference.name, registry.STAND_INS[op]])
+        if changed := [k for k in ("cpu", "cpu_path", "compiler") if _differs(earlier, k)]:
+            notes.append(f"The baseline had another {' and '.join(changed).replace('_', ' ')}.")
+    if too_small := workload.is_too_small():
+        notes.append(
+            f"This trace is too small for an honest figure: a CPU learns less than "
+            f"{HONEST_SIZE >> 20} MiB of distinct data by heart, so kernels can look up to three "
+            "times faster than they are."
+        )
+    chosen = timing.EFFORTS[effort]
+    measured = timing.measure(workload, lineup.kernels, chosen, affinity=affinity, progress=progress)
+    for failure in measured.failures:
+        if failure.kernel == reference.name or (earlier and failure.kernel == control):
+            raise KernelError(f"{failure.kernel}, which the others are compared to, {failure.problem}")
+    shares = None
+    if op == "decompress":
+        progress("replaying in stages", None)
+        with scratch_folder() as folder:
+            shares = stages.measure(taken.replay(reference, folder))
+    rows = _rows(measured, workload)
+    fields = {
+        "op": op,
+        "digest": taken.digest,
+        "input": describe_input(taken.summary),
+        "units": len(workload.units),
+        "raw_bytes": workload.raw_bytes,
+        "left_out": taken.left_out,
+        "sampled": taken.sampled,
+        "too_small": too_small,
+        "reference": reference.name,
+        "processes": chosen.processes,
+        "values": chosen.values,
+        "results": rows,
+        "failures": [asdict(failure) for failure in measured.failures],
+        "by": by,
+        "breakdown": _breakdown(measured, workload) if by else [],
+        "stages": shares,
+        "baseline": earlier.compare(_times(measured), control, threshold) if earlier else None,
+        "notes": notes,
+    }
+    return BenchResult("bench", fields, rows, measured)
+
+
+def _differs(baseline: compare.Baseline, key: str) -> bool:
+    return bool(baseline.result["machine"].get(key) != machine.describe()[key])

@@ -1,0 +1,89 @@
+"""Read an input into the workload that `bench` and `profile` replay."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from replay.bench import stages, workload
+from replay.errors import InputError
+from replay.kernels.kernel import Kernel, Op
+from replay.progress import Progress
+from replay.reading import Paths, Reading, Stream, open_stream
+from replay.sampling import Sampler
+from replay.sources import raw, wal
+from replay.summary import Summary
+from replay.trace import Trace
+from replay.units import PAGE_SIZE, Units
+
+BUDGETS: dict[Op, int] = {"decompress": 256 << 20, "compress": 32 << 20}
+
+
+@dataclass(frozen=True)
+class Sample:
+    workload: workload.Workload
+    summary: Summary
+    digest: str
+    sampled: bool
+    left_out: int
+    notes: list[str]
+    stretch: wal.Stretch
+    covered: float  # The share of the workload that goes with that much WAL.
+
+    def replay(self, kernel: Kernel, folder: Path) -> stages.Replay:
+        return stages.prepare(self.workload, kernel, self.stretch, self.covered, folder)
+
+
+def _wal_as_payload(stream: Stream, reading: Reading, budget: int, seed: int) -> Units:
+    """For WAL that holds no image or datum."""
+    sampler = Sampler(budget, seed)
+    if stream.inputs.wal and not reading.selection.names_units:
+        for _, pages in wal.first_pages(stream.inputs.wal, budget, reading.selection.lsns):
+            sampler.add(raw.slices(pages, PAGE_SIZE, "WAL pages"))
+    units = sampler.finish()
+    if not len(units):
+        raise InputError(" ".join(["the input holds no unit to replay.", *stream.summary.notes]))
+    return units
+
+
+def take(
+    source: Paths | Trace,
+    reading: Reading,
+    op: Op,
+    progress: Progress,
+    *,
+    by: workload.By | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Sample:
+    budget = budget or BUDGETS[op]
+    notes = []
+    progress("reading", None)
+    with open_stream(source, reading) as stream:
+        sampler = Sampler(budget, seed)
+        for batch in stream.batches():
+            sampler.add(batch.select(batch.raw_sizes > 0))
+        units, summary = sampler.finish(), stream.summary
+        total = summary.total()
+        sampled = bool((units.rows["weight"] > 1).any())
+        if sampled:
+            notes.append(
+                f"The input is large, so this is a random sample (seed {seed}) of {len(units):,} "
+                f"of its {total.units:,.0f} units."
+            )
+        if not len(units):
+            units = _wal_as_payload(stream, reading, min(budget, stages.LARGEST_STRETCH), seed)
+            notes.append(
+                "This WAL holds no page image or datum, so its own pages are the payload, in 8 KiB "
+                "slices. No server compresses those."
+            )
+        stretch, covered = [], 1.0
+        if stream.inputs.wal and summary.wal and op == "decompress":
+            wanted = summary.wal.span_bytes * min(units.raw_sizes.sum() / max(total.raw_bytes, 1), 1)
+            size = int(min(wanted, stages.LARGEST_STRETCH))
+            stretch = wal.first_pages(stream.inputs.wal, size, reading.selection.lsns)
+            covered = size / wanted if total.raw_bytes and wanted else 1.0
+    kept = workload.as_pglz(units, notes) if op == "decompress" else units
+    arranged = workload.arrange(kept, op, *workload.grouped(kept, by))
+    left_out = len(units) - len(kept)
+    return Sample(
+        arranged, summary, workload.digest(units), sampled, left_out, notes, stretch, covered
+    )
