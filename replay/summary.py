@@ -76,11 +76,12 @@ class ColumnFacts:
 
     relation: str
     column: str
-    quoted: str  # As an SQL identifier.
+    schema: str
+    table: str
     method: str  # For new values: none, pglz or lz4.
+    methods: list[str]  # That the server has.
     small_bytes: int  # Stored bytes of the values that are too small to be units.
-    alterable: bool
-    methods: list[str]  # That the server supports.
+    from_blocks: bool  # The table was too large to count whole, so blocks of it were sampled.
 
 
 @dataclass

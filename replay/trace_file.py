@@ -80,9 +80,9 @@ def _checksum(units: Units, start: int) -> int:
     return zlib.crc32(units.streams.packed().data.data, start)
 
 
-def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> None:
-    """`summary` is read after the last batch, so the batches' source may still fill it in."""
-    checksum = 0
+def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> int:
+    """Returns the number of units. `summary` is read last, so the batches may still fill it in."""
+    checksum = count = 0
     with (
         atomic_output(path, private=True) as draft,
         draft.open("wb") as file,
@@ -93,10 +93,12 @@ def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> None:
                 part = units.select(span)
                 writer.write_batch(to_batch(part))
                 checksum = _checksum(part, checksum)
+                count += len(part)
         # The schema's metadata is fixed at the start, so the summary rides on an empty batch.
         stored = json.dumps(summary.to_stored())
         closing = {"replay.summary": stored, "replay.crc32": str(zlib.crc32(stored.encode(), checksum))}
         writer.write_batch(to_batch(Units.join([])), custom_metadata=closing)
+    return count
 
 
 def _codes(column: Any, names: Iterable[str]) -> Array:

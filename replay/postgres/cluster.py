@@ -42,10 +42,10 @@ class Cluster:
         self.wal = self.data / "pg_wal"
         self.log = folder / "server.log"
         self.settings: dict[str, object] = {**_DEFAULTS, **settings}
+        # The user's PGHOSTADDR, PGOPTIONS and the like are meant for another server.
         self.dsn = psycopg.conninfo.make_conninfo(
-            host=str(folder), port=5432, user="postgres", dbname="postgres"
+            host=str(folder), port=5432, user="postgres", dbname="postgres", hostaddr="", options=""
         )
-        # The user's PGHOST, PGOPTIONS and the like are meant for another server.
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")} | {
             "PGHOST": str(folder),
             "PGPORT": "5432",
@@ -131,10 +131,7 @@ class Cluster:
         self.start()
 
     def connect(self) -> psycopg.Connection[Any]:
-        # Empty values keep PGHOSTADDR and the like from leading to another server.
-        return psycopg.connect(
-            self.dsn, autocommit=True, hostaddr="", options="", client_encoding="UTF8"
-        )
+        return psycopg.connect(self.dsn, autocommit=True, client_encoding="UTF8")
 
     def sql(self, query: str | composed.Composed, *parameters: object) -> list[tuple[Any, ...]]:
         """Run statements in a new session, and return the rows of the last."""

@@ -1,0 +1,44 @@
+"""Read-only sessions on a user's server."""
+
+import contextlib
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+import psycopg
+
+from replay.errors import ReplayError
+
+Connection = psycopg.Connection[Any]
+
+
+def sql_file(package: str, name: str) -> bytes:
+    return resources.files(package).joinpath(name).read_bytes()
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
+@contextlib.contextmanager
+def read_only(dsn: str) -> Iterator[Connection]:
+    """Each `transaction()` of the session is read-only and has one snapshot."""
+    try:
+        psycopg.conninfo.conninfo_to_dict(dsn)
+    except psycopg.Error:
+        if "=" in dsn or "://" in dsn:  # libpq's message would quote it, password and all.
+            raise ReplayError("--dsn is not a valid connection string or URI") from None
+        dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
+    try:
+        with psycopg.connect(
+            dsn,
+            autocommit=True,
+            client_encoding="UTF8",
+            fallback_application_name="replay",
+            prepare_threshold=None,  # Poolers may not keep prepared statements.
+        ) as connection:
+            connection.read_only = True
+            connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            yield connection
+    except psycopg.Error as error:
+        raise ReplayError(f"PostgreSQL: {one_line(error)}") from error

@@ -1,0 +1,1 @@
+"""Read a live server, without changing anything in it."""

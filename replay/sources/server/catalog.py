@@ -1,0 +1,93 @@
+"""Which tables and columns there are, and what this role may do."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from psycopg.rows import class_row
+
+from replay.errors import ReplayError
+from replay.postgres.connection import Connection, sql_file
+from replay.selection import Selection
+
+
+@contextlib.contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """A short transaction that is easy on the server, and finds only built-in functions."""
+    with connection.transaction():
+        connection.execute(
+            "set local search_path = pg_catalog; set local lock_timeout = '10s';"
+            "set local max_parallel_workers_per_gather = 0; set local synchronize_seqscans = off"
+        )
+        yield
+
+
+@dataclass(frozen=True)
+class Server:
+    version: int
+    signed_char: bool
+    encoding: str
+    methods: list[str]
+    default_method: str
+    reads_files: bool
+    pageinspect_schema: str | None
+    pages_in_a_file: int
+    block_size: int
+
+
+@dataclass(frozen=True)
+class Attribute:
+    number: int
+    name: str
+    length: int
+    alignment: str
+    storage: str
+    compression: str | None
+    send_function: str | None
+    holds_units: bool
+    readable: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    attributes: tuple[Attribute, ...]
+    relation: str
+    schema: str
+    name: str
+    oid: int
+    toast: str | None
+    hides_rows: bool
+
+
+def describe_server(connection: Connection) -> Server:
+    with snapshot(connection):
+        cursor = connection.cursor(row_factory=class_row(Server))
+        (server,) = cursor.execute(sql_file(__package__, "server.sql"))
+    if server.block_size != 8192:
+        raise ReplayError(f"this server has pages of {server.block_size} bytes; only 8192 is read")
+    return server
+
+
+def _named_tables(connection: Connection, name: str) -> list[int]:
+    """By its name as it is, or as SQL would spell it. Partitions and children come along."""
+    rows = connection.execute(sql_file(__package__, "named_tables.sql"), {"name": name}).fetchall()
+    if not rows:
+        raise ReplayError(f"this database has no table {name}")
+    return [oid for (oid,) in rows]
+
+
+def list_tables(connection: Connection, selection: Selection) -> list[Table]:
+    with snapshot(connection):
+        chosen = [oid for name in selection.relations for oid in _named_tables(connection, name)]
+        rows = connection.execute(sql_file(__package__, "tables.sql"), {"chosen": chosen})
+        tables = [Table(tuple(Attribute(*a) for a in columns), *rest) for columns, *rest in rows]
+    known = {a.name for table in tables for a in table.attributes if a.holds_units}
+    if unknown := set(selection.columns) - known:
+        raise ReplayError(f"none of these tables has a compressible column {min(unknown)}")
+    return tables
+
+
+def file_names(connection: Connection) -> dict[str, str]:
+    """From the way that WAL names this database's relations, to their names."""
+    with snapshot(connection):
+        return dict(connection.execute(sql_file(__package__, "file_names.sql")).fetchall())

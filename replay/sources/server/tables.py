@@ -1,0 +1,241 @@
+"""Count each column's large values, share a byte budget among the columns, and read a sample."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import psycopg
+from psycopg import sql
+
+from replay.blobs import spans
+from replay.errors import ReplayError
+from replay.kernels import codecs
+from replay.postgres.connection import Connection, one_line
+from replay.progress import Progress
+from replay.selection import Selection
+from replay.sources.server import catalog
+from replay.sources.server.catalog import Attribute, Table
+from replay.sources.server.values import Column, Row, as_units, escaped
+from replay.summary import ColumnFacts, Summary, Totals
+from replay.units import PAGE_SIZE, Method, Units
+
+LARGE_VALUE = 2000  # About where a row gets too wide, and the server tries to compress.
+_SMALLEST_HEAP_SAMPLE = 256 << 20
+_FETCH_BYTES = 4 << 20
+_TEXTS = ("textsend", "varcharsend", "bpcharsend", "byteasend")
+
+
+@dataclass
+class _Stratum:
+    """The units of one column under one method."""
+
+    attribute: Attribute
+    method: Method
+    count: float
+    stored_bytes: float
+    allowance: float = 0
+
+
+@dataclass(frozen=True)
+class _Census:
+    table: Table
+    percent: float  # Of the table's blocks that were looked at.
+    strata: list[_Stratum]
+    small_bytes: dict[int, float]
+
+
+def _column_sql(attribute: Attribute) -> sql.Identifier:
+    return escaped("source", attribute.name)
+
+
+def _method_sql(attribute: Attribute) -> sql.Composed:
+    """The method of a value that is a unit, else null. Nothing here decompresses."""
+    large = f"pg_column_size({{0}}) > {LARGE_VALUE}"
+    if attribute.send_function in _TEXTS:
+        large += " or pg_column_size({0}) = octet_length({0})"  # No header: it is out of line.
+    template = f"coalesce(pg_column_compression({{0}}), case when {large} then 'none' end)"
+    return sql.SQL(template).format(_column_sql(attribute))
+
+
+def _from_sql(table: Table, percent: float, seed: int) -> sql.Composed:
+    source = sql.SQL("only {} as source").format(escaped(table.schema, table.name))
+    if percent == 100:
+        return source
+    return source + sql.SQL(" tablesample system ({}) repeatable ({})").format(percent, seed)
+
+
+class TableReader:
+    def __init__(
+        self, connection: Connection, summary: Summary, selection: Selection, budget: int, seed: int
+    ) -> None:
+        self._connection = connection
+        self._summary = summary
+        self._selection = selection
+        self._budget = budget
+        self._seed = seed % 2**31
+        self._server = catalog.describe_server(connection)
+        if self._server.version < 140000:
+            raise ReplayError(
+                "values are read from PostgreSQL 14 or later, which has pg_column_compression; "
+                "give an older server's relation files to `replay capture` instead"
+            )
+        self._missed: Counter[str] = Counter()
+
+    def _wanted(self, table: Table) -> list[Attribute]:
+        columns = self._selection.columns
+        return [a for a in table.attributes if a.holds_units and (not columns or a.name in columns)]
+
+    def _count(self, table: Table, attributes: Sequence[Attribute]) -> _Census:
+        ((heap_bytes,),) = self._connection.execute("select pg_relation_size(%s::oid)", [table.oid])
+        limit = max(4 * self._budget, _SMALLEST_HEAP_SAMPLE)
+        percent = min(100 * limit / max(heap_bytes or 0, 1), 100)
+        values = sql.SQL(", ").join(
+            sql.SQL("({}, {}, pg_column_size({}))").format(
+                a.number, _method_sql(a), _column_sql(a)
+            )
+            for a in attributes
+        )
+        query = sql.SQL(
+            "select v.n, v.method, count(*), sum(v.size)"
+            " from {}, lateral (values {}) as v(n, method, size)"
+            " where v.size is not null group by 1, 2 order by 1, 2"
+        ).format(_from_sql(table, percent, self._seed), values)
+        census = _Census(table, percent, [], defaultdict(float))
+        for number, method, count, size in self._connection.execute(query, []):
+            if method is None:
+                census.small_bytes[number] = size * 100 / percent
+            elif method in (self._selection.methods or [method]):
+                attribute = table.attributes[number - 1]
+                census.strata.append(_Stratum(attribute, Method[method], count, size))
+        return census
+
+    def _choose(self, census: _Census, stratum: _Stratum) -> list[Row]:
+        query = sql.SQL(
+            "select ctid::text as place, xmin::text, pg_column_size({column})"
+            " from {source} where {method} = %s"
+        ).format(
+            column=_column_sql(stratum.attribute),
+            source=_from_sql(census.table, census.percent, self._seed),
+            method=_method_sql(stratum.attribute),
+        )
+        share = stratum.allowance / stratum.stored_bytes
+        if share < 1:
+            query += sql.SQL(" order by hashtext(ctid::text || {}) limit {}").format(
+                f"/{self._seed}", int(2 * share * stratum.count) + 1
+            )
+        rows, spent = [], 0
+        for place, xmin, size in self._connection.execute(query, [stratum.method.name]):
+            spent += size
+            if share < 1 and rows and spent > stratum.allowance:
+                break
+            block, line = place[1:-1].split(",")
+            rows.append(Row(int(block), int(line), int(xmin), size))
+        return sorted(rows)
+
+    def _fetch(self, column: Column, rows: list[Row], method: Method) -> Iterator[Units]:
+        costs = np.array([row.stored_size + PAGE_SIZE // 8 for row in rows], np.int64)
+        for span in spans(costs, _FETCH_BYTES):
+            stored = column.stored(rows[span]) if column.reads_pages else {}
+            units = as_units(list(stored.values()), column.origin)
+            sound = np.ones(len(units), bool)
+            for part in spans(units.raw_sizes, _FETCH_BYTES):  # A page may be read in mid-write.
+                sound[part] = codecs.try_decompress(units.select(part))[1]
+            yield units.select(sound)
+            had = {row for row, is_sound in zip(stored, sound, strict=True) if is_sound}
+            rest = [row for row in rows[span] if row not in had]
+            yield as_units(list(column.rebuilt(rest, method)), column.origin)
+
+    def _read(self, census: _Census, stratum: _Stratum) -> Units:
+        column = Column(self._connection, self._server, census.table, stratum.attribute)
+        rows = self._choose(census, stratum)
+        units = Units.join(list(self._fetch(column, rows, stratum.method)))
+        if len(units) < len(rows):
+            self._missed[".".join(filter(None, column.origin))] += len(rows) - len(units)
+        if not len(units):
+            return units
+        whole = stratum.allowance >= stratum.stored_bytes
+        count = len(rows) if whole else max(stratum.count, len(rows))
+        stored_bytes = sum(row.stored_size for row in rows) if whole else stratum.stored_bytes
+        units.rows["weight"] = count * 100 / census.percent / len(units)
+        sampled = Summary()
+        sampled.add(units)
+        # The server's own sum of sizes is known, so the sample is only trusted for the ratio.
+        scale = stored_bytes * 100 / census.percent / sampled.total().stored_bytes
+        kept = Selection(kinds=self._selection.kinds)
+        for group, (number, stored, raw, *marked) in sampled.groups.items():
+            if kept.keeps(group.kind, group.method, column.origin):
+                self._summary.add_totals(group, Totals(number, stored * scale, raw * scale, *marked))
+        self._summary.estimated |= sampled.estimated
+        return kept.apply(units)
+
+    def _describe(self, census: _Census, attribute: Attribute) -> ColumnFacts:
+        table, server = census.table, self._server
+        method = {"p": "pglz", "l": "lz4"}.get(attribute.compression or "", server.default_method)
+        return ColumnFacts(
+            table.relation,
+            attribute.name,
+            table.schema,
+            table.name,
+            method if attribute.storage in "xm" else "none",
+            server.methods,
+            round(census.small_bytes[attribute.number]),
+            census.percent < 100,
+        )
+
+    def _skip(self, what: str, error: psycopg.Error) -> None:
+        """A table may be dropped, locked or unreadable; a lost connection ends the capture."""
+        if self._connection.closed or self._connection.broken:
+            raise error
+        self._summary.notes.append(f"{what} was left out: {one_line(error)}.")
+
+    def _take_census(self, progress: Progress) -> list[_Census]:
+        tables, notes = catalog.list_tables(self._connection, self._selection), self._summary.notes
+        censuses, forbidden = [], []
+        for index, table in enumerate(tables):
+            progress("counting values", index / len(tables))
+            wanted = self._wanted(table)
+            readable = [attribute for attribute in wanted if attribute.readable]
+            if len(readable) < len(wanted):
+                forbidden.append(table.relation)
+            if readable and table.hides_rows:
+                notes.append(f"Row security may hide rows of {table.relation} from this role.")
+            try:
+                with catalog.snapshot(self._connection):
+                    censuses += [self._count(table, readable)] if readable else []
+            except psycopg.Error as error:
+                self._skip(table.relation, error)
+        if forbidden:
+            notes.append(f"This role may not read all columns of: {', '.join(forbidden)}.")
+        if not censuses:
+            raise ReplayError(" ".join(["no column could be read.", *notes]))
+        return censuses
+
+    def read(self, progress: Progress) -> Iterator[Units]:
+        censuses = self._take_census(progress)
+        strata = sorted((s for c in censuses for s in c.strata), key=lambda s: s.stored_bytes)
+        left = float(self._budget)
+        for index, stratum in enumerate(strata):  # Small ones are taken whole; the rest share.
+            stratum.allowance = min(stratum.stored_bytes, left / (len(strata) - index))
+            left -= stratum.allowance
+        done = 0.0
+        for census in censuses:
+            for attribute in dict.fromkeys(stratum.attribute for stratum in census.strata):
+                self._summary.columns.append(self._describe(census, attribute))
+            for stratum in census.strata:
+                progress("reading values", done / (self._budget - left))
+                done += stratum.allowance
+                try:
+                    with catalog.snapshot(self._connection):
+                        units = self._read(census, stratum)
+                except psycopg.Error as error:
+                    self._skip(f"{census.table.relation}.{stratum.attribute.name}", error)
+                else:
+                    yield units
+        if self._missed:
+            remedy = "run CHECKPOINT first" if self._server.reads_files else "capture as a superuser"
+            missed = ", ".join(f"{name} ({count:,})" for name, count in self._missed.items())
+            self._summary.notes.append(
+                f"Values whose stored form cannot be rebuilt exactly from a SELECT were left out; "
+                f"{remedy} to get them: {missed}."
+            )
