@@ -11,6 +11,8 @@ from replay.errors import ReplayError
 
 StrPath = str | os.PathLike[str]
 
+_NEVER_READ = (".json", ".html", ".md", ".txt", ".csv")  # Passed over in a folder of inputs.
+
 
 def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse, before any long work, an output that cannot or must not be written."""
@@ -20,10 +22,17 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
             raise ReplayError(f"{path}: is not a regular file, so it cannot be the output")
         for given in map(Path, inputs):
             inside = given.is_dir() and path.resolve().is_relative_to(given.resolve())
+            inside = inside and path.suffix not in _NEVER_READ
             if inside or (given.exists() and path.samefile(given)):
                 raise ReplayError(f"{path}: the output would replace an input")
     if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
         raise ReplayError(f"{path}: its folder is missing or not writable")
+
+
+def check_output_folder(path: StrPath) -> None:
+    existing = next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ReplayError(f"{existing}: is not a folder that can be written")
 
 
 @contextlib.contextmanager

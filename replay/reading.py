@@ -166,7 +166,11 @@ def scan(
     executor: Executor | None = None,
 ) -> Result:
     """What an input holds, in bounded memory."""
-    with open_stream(source, Reading(selection, slice_size, datums, executor)) as stream:
+    return summarise(source, Reading(selection, slice_size, datums, executor))
+
+
+def summarise(source: Paths | Trace, reading: Reading) -> Result:
+    with open_stream(source, reading) as stream:
         for _ in stream.batches(keep_bytes=False):
             pass
         return scan_result(stream.summary)

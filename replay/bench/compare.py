@@ -25,8 +25,11 @@ def rows(times: Times, reference: str) -> dict[str, Json]:
     for name, own in times.items():
         estimate = speedup(times[reference], own)
         nanoseconds = level / estimate.ratio() * 1e9
+        levels = np.median(np.log(own), axis=1)
+        spread = Estimate.of(levels - levels.mean()).ratio_interval()
         compared[name] = {
             "ns_per_byte": nanoseconds,
+            "ns_per_byte_interval": spread and [nanoseconds * end for end in spread],
             "gb_per_second": 1 / nanoseconds,
             "speedup": estimate.ratio(),
             "speedup_interval": estimate.ratio_interval(),

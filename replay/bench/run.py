@@ -108,9 +108,9 @@ def benchmark(
     lineup = registry.line_up(kernels, op, pg)
     reference = lineup.kernels[0]
     earlier = suite.load_baseline(baseline) if baseline else None
-    taken = sample.take(
-        source, reading or Reading(), op, progress, by=by, budget=sample_bytes, seed=seed
-    )
+    reading = reading or Reading()
+    grouping = by or "size"  # Always timed apart, so that a report can chart the cost by size.
+    taken = sample.take(source, reading, op, progress, by=grouping, budget=sample_bytes, seed=seed)
     workload, notes = taken.workload, [*lineup.notes, *taken.notes]
     if earlier:
         earlier.check_input(taken.digest, op)
@@ -150,7 +150,9 @@ def benchmark(
         "results": rows,
         "failures": [asdict(failure) for failure in measured.failures],
         "by": by,
-        "breakdown": _breakdown(measured, workload) if by else [],
+        "by_size": [],
+        "by_relation": [],
+        f"by_{grouping}": _breakdown(measured, workload),
         "stages": shares,
         "baseline": earlier.compare(_times(measured), control, threshold) if earlier else None,
         "notes": notes,

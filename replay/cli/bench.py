@@ -1,0 +1,64 @@
+from typing import Any
+
+import click
+
+from replay.cli import options, output
+from replay.files import check_output, check_output_folder
+
+
+@click.command("bench")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option(
+    "-k",
+    "--kernel",
+    "kernels",
+    multiple=True,
+    metavar="KERNEL",
+    help="A name from `replay kernels`, or FILE.c or FILE.so[,fn=NAME][,cflags=FLAGS].",
+)
+@click.option("--op", type=click.Choice(["decompress", "compress"]), default="decompress")
+@click.option("-o", "--output", "suite", metavar="FILE.json", help="Write a pyperf suite.")
+@click.option("--split", metavar="DIR", help="Write a pyperf file for each kernel.")
+@click.option("--baseline", metavar="FILE.json", help="Exit 1 on a regression against this suite.")
+@click.option(
+    "--threshold",
+    type=options.Finite(0),
+    default=5,
+    metavar="PERCENT",
+    help="The slow-down that is a regression. [default: 5]",
+)
+@click.option("--by", type=click.Choice(["size", "relation"]), help="Break the cost down.")
+@click.option("--affinity", metavar="CPUS", help="Pin the workers, as in 2 or 2-3.")
+@options.effort
+@options.sample
+@options.seed
+@options.reading
+@options.json
+@options.pg
+def command(
+    inputs: tuple[str, ...],
+    suite: str | None,
+    split: str | None,
+    fast: bool,
+    rigorous: bool,
+    as_json: bool,
+    **settings: Any,
+) -> int:
+    """Time kernels on an input, under pyperf (the default command)."""
+    from replay.bench.run import benchmark
+
+    effort = options.effort_name(fast, rigorous)
+    if suite:
+        check_output(suite, [*inputs, *(spec.split(",")[0] for spec in settings["kernels"])])
+    if split:
+        check_output_folder(split)
+    with output.progress_bar() as progress:
+        result = benchmark(inputs, effort=effort, progress=progress, **settings)
+    try:
+        if suite:
+            result.save(suite, command=output.command_line())
+        if split:
+            result.split(split)
+    finally:
+        output.show(result, as_json)
+    return int(result.failed)

@@ -1,0 +1,66 @@
+from typing import Any
+
+import click
+
+from replay.cli import options, output
+
+_COUNT = click.IntRange(1)
+
+
+@click.command("capture")
+@click.argument("inputs", metavar="[INPUT...]", nargs=-1)
+@click.option("-o", "--output", "path", metavar="FILE", required=True, help="The trace to write.")
+@click.option("--dsn", help="Read a live server. Empty, it takes libpq's PG* settings.")
+@click.option("--wal", type=options.SECONDS, metavar="SECONDS", help="With --dsn: WAL too.")
+@click.option("--pgbench", is_flag=True, help="Run pgbench on a throw-away cluster.")
+@click.option("--scale", type=_COUNT, default=10, metavar="N", help="Of pgbench. [default: 10]")
+@click.option("--transactions", type=_COUNT, default=10_000, metavar="N", help="[default: 10000]")
+@click.option("--wal-compression", type=click.Choice(["off", "pglz", "lz4", "zstd"]), default="pglz")
+@click.option("--toast-compression", type=click.Choice(["pglz", "lz4"]), default="pglz")
+@click.option("--segment-size", "segment_mib", type=_COUNT, metavar="MIB", help="[default: 16]")
+@click.option("--keep-wal", metavar="DIR", help="With --pgbench: keep the plain segments here.")
+@click.option(
+    "--budget",
+    type=options.byte_size,
+    metavar="SIZE",
+    help="Sample down to about this size. [default: 256MB from a server, all of a file]",
+)
+@options.seed
+@options.reading
+@options.json
+@options.pg
+def command(
+    inputs: tuple[str, ...],
+    path: str,
+    dsn: str | None,
+    wal: float | None,
+    pgbench: bool,
+    budget: int | None,
+    seed: int,
+    reading: Any,
+    as_json: bool,
+    pg: str | None,
+    **workload: Any,
+) -> None:
+    """Make a trace from files, a live server or a pgbench run."""
+    options.exactly_one(INPUT=inputs, dsn=dsn, pgbench=pgbench)
+    options.only_with("--pgbench", pgbench, *workload)
+    options.only_with("--dsn", dsn is not None, "wal")
+    options.only_with("INPUT", inputs, "slice_size", "datums", "scheduler")
+    from replay import capturing
+
+    with output.progress_bar() as progress:
+        common = {
+            "selection": reading.selection,
+            "budget": budget or capturing.DEFAULT_BUDGET,
+            "seed": seed,
+            "progress": progress,
+        }
+        if dsn is not None:
+            result = capturing.capture_server(dsn, path, wal_seconds=wal, **common)
+        elif pgbench:
+            result = capturing.capture_pgbench(path, pg=pg, **common, **workload)
+        else:
+            progress("reading", None)
+            result = capturing.capture_files(inputs, path, reading=reading, budget=budget, seed=seed)
+    output.show(result, as_json)

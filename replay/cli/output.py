@@ -1,0 +1,65 @@
+"""Results on stdout, progress on stderr."""
+
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from replay.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from replay.results import Result
+
+
+def command_line() -> str:
+    """As typed, but without the connection string or a profiled command's arguments."""
+    arguments, shown = iter(click.get_current_context().obj["arguments"]), ["replay"]
+    for argument in arguments:
+        option, equals, _ = argument.partition("=")
+        if option in ("--dsn", "--scheduler"):
+            shown += [option, "..."]
+            if not equals:
+                next(arguments, None)
+        elif argument == "--" and click.get_current_context().obj["command"]:
+            shown += ["--", next(arguments), "..."]
+            break
+        else:
+            shown.append(argument)
+    return shlex.join(shown)
+
+
+def show(result: "Result", as_json: bool) -> None:
+    from replay import results
+    from replay.report import text, views
+
+    document = result.to_json() | {"command": command_line()}
+    printed = results.dumps(document) if as_json else text.terminal(views.document_of(document))
+    click.echo(printed.encode(sys.stdout.encoding, "backslashreplace"), nl=False)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import console, progress
+
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
+    with progress.Progress(
+        *columns,
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,  # Drawing competes with what is being timed.
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def update(activity: str, done: float | None) -> None:
+            bar.tasks[0].total = None if done is None else 1.001
+            bar.update(task, description=activity, completed=done or 0)
+
+        yield update

@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+from replay.cli import options, output
+
+
+@click.command("scan")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@options.reading
+@options.json
+@options.unused_pg
+def command(inputs: tuple[str, ...], reading: Any, as_json: bool) -> None:
+    """Show what is in an input; no timing."""
+    from replay.reading import summarise
+
+    with output.progress_bar() as progress:
+        progress("reading", None)
+        result = summarise(inputs, reading)
+    output.show(result, as_json)

@@ -1,0 +1,138 @@
+"""Documents as terminal output, mail text, Markdown and CSV."""
+
+import csv
+import io
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from replay.report.document import Code, Document, Table, printable
+
+MAIL_WIDTH = 72
+_NARROWEST = 12
+
+
+def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
+    """Headers wrap first, and then the widest text; a number never does."""
+    from rich.cells import cell_len
+
+    body = [max((cell_len(row[i]) for row in cells), default=0) for i in range(len(table.columns))]
+    headers = [column.header for column in table.columns]
+    widths = [max(needed, len(header)) for needed, header in zip(body, headers, strict=True)]
+    words = [max(map(len, header.split()), default=0) for header in headers]
+    wraps = [column.format is None for column in table.columns]
+    for floors in (
+        list(map(max, body, words)),
+        [max(w, min(b, _NARROWEST) if text else b) for w, b, text in zip(words, body, wraps, strict=True)],
+    ):
+        while sum(widths) + 2 * (len(widths) - 1) > width:
+            slack = [now - floor for now, floor in zip(widths, floors, strict=True)]
+            if max(slack) <= 0:
+                break
+            widths[slack.index(max(slack))] -= 1
+    return widths
+
+
+def _table_lines(table: Table, width: int) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    cells = table.cells()
+    widths = _widths(table, cells, width)
+    if sum(widths) + 2 * (len(widths) - 1) > width and len(widths) > 2:
+        # Too wide even so: two tables, each with the first column.
+        middle = len(widths) // 2 + 1
+        yield from _table_lines(Table("", table.columns[:middle], table.rows), width)
+        yield ""
+        rest = [table.columns[0], *table.columns[middle:]]
+        yield from _table_lines(Table("", rest, table.rows), width)
+        return
+    rules = ["-" * room for room in widths]
+    for row in ([column.header for column in table.columns], rules, *cells):
+        wrapped = [
+            textwrap.wrap(cell, max(room, 1), break_on_hyphens=False)
+            for cell, room in zip(row, widths, strict=True)
+        ]
+        for line in range(max(map(len, wrapped))):
+            parts = []
+            for column, lines, room in zip(table.columns, wrapped, widths, strict=True):
+                text = lines[line] if line < len(lines) else ""
+                padding = " " * (room - cell_len(text))
+                parts.append(padding + text if column.format else text + padding)
+            yield "  ".join(parts).rstrip()
+
+
+def plain(document: Document, width: int, *, answer_first: bool, wrap: bool) -> str:
+    def prose(text: str) -> str:
+        text = printable(text)
+        return textwrap.fill(text, width, break_on_hyphens=False) if wrap else text
+
+    parts = []
+    for block in document.blocks:
+        if isinstance(block, Table):
+            parts.append("\n".join([prose(block.title), *_table_lines(block, width)]).strip("\n"))
+        elif isinstance(block, Code):
+            parts.append(printable(block.text))
+        elif isinstance(block, str):
+            parts.append(prose(block))
+    parts.insert(0 if answer_first else len(parts), prose(document.answer))
+    if document.notes:
+        parts.append("\n".join(prose(f"Note: {note}") for note in document.notes))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def mail(document: Document) -> str:
+    title = textwrap.fill(printable(document.title), MAIL_WIDTH)
+    return f"{title}\n\n{plain(document, MAIL_WIDTH, answer_first=True, wrap=True)}"
+
+
+def terminal(document: Document) -> str:
+    import shutil
+
+    on_screen = sys.stdout.isatty()
+    width = max(shutil.get_terminal_size().columns, 40) if on_screen else 200
+    return plain(document, width, answer_first=False, wrap=on_screen)
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text)).replace("\n", " ")
+
+
+def markdown(document: Document) -> str:
+    parts = [f"## {_markdown_text(document.title)}", _markdown_text(document.answer)]
+    for block in document.blocks:
+        if isinstance(block, Table):
+            rows = [[c.header for c in block.columns], *block.cells()]
+            lines = ["| " + " | ".join(map(_markdown_text, row)) + " |" for row in rows]
+            lines.insert(1, "|" + "|".join("--:" if c.format else "---" for c in block.columns) + "|")
+            parts += [_markdown_text(block.title), "\n".join(lines)]
+        elif isinstance(block, Code):
+            parts.append(textwrap.indent(printable(block.text), "    "))
+        elif isinstance(block, str):
+            parts.append(_markdown_text(block))
+    parts.append("\n".join(f"- {_markdown_text(note)}" for note in document.notes))
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _csv_cell(value: Any) -> Any:
+    # A spreadsheet would run a name that starts like a formula.
+    if isinstance(value, str):
+        return "'" * bool(re.match(r"\s*[=+\-@]", value)) + printable(value)
+    return value
+
+
+def comma_separated(document: Document) -> str:
+    """Each table under its title, with unrounded numbers and an interval as two columns."""
+    out = io.StringIO()
+    writer = csv.writer(out)
+    for table in (block for block in document.blocks if isinstance(block, Table)):
+        keys = [column.key for column in table.columns]
+        pairs = {k for k in keys if any(isinstance(row.get(k), list) for row in table.rows)}
+        writer.writerow([_csv_cell(table.title)])
+        writer.writerow(k + end for k in keys for end in (("_low", "_high") if k in pairs else ("",)))
+        for row in table.rows:
+            values = [(row.get(k) or [None, None]) if k in pairs else [row.get(k)] for k in keys]
+            writer.writerow(_csv_cell(value) for group in values for value in group)
+        writer.writerow([])
+    return out.getvalue()
