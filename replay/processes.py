@@ -20,6 +20,11 @@ def python_module(name: str) -> list[str]:
     return [sys.executable, "-P", "-m", name]
 
 
+def held(command: Sequence[StrPath]) -> list[StrPath]:
+    """The command, made to wait for the end of its stdin, so that a profiler can attach first."""
+    return ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *command]
+
+
 def describe_exit(status: int) -> str:
     if status < 0:
         return f"was killed by {signal.Signals(-status).name}"

@@ -78,7 +78,7 @@ class Player:
         self._mark = 0.0
 
     def _charge(self, stage: str) -> None:
-        now = time.perf_counter()
+        now = time.thread_time()  # Not the clock, which runs on while py-spy holds us.
         self.seconds[stage] += now - self._mark
         self._mark = now
 
@@ -99,18 +99,17 @@ class Player:
         self._charge("read")
 
     def play(self, seconds: float) -> None:
-        """Whole replays, until this much time has passed."""
-        self._mark = start = time.perf_counter()
+        """Whole replays, until this much CPU time has passed."""
+        self._mark = start = time.thread_time()
         while self._mark == start or self._mark - start < seconds:
             self._read_and_check()
             for batch in self._replay.batches:
                 results = self._results[: len(batch.jobs)]
-                decoding = loop.run(self._entry, batch.jobs, self._replay.streams, self._raw, results)
+                loop.run(self._entry, batch.jobs, self._replay.streams, self._raw, results)
+                self._charge("decompress")
                 if len(batch.images):
                     heap.restore_pages(self._raw, batch.images, self._pages)
-                self._charge("restore pages" if len(batch.images) else "read")
-                self.seconds["restore pages" if len(batch.images) else "read"] -= decoding
-                self.seconds["decompress"] += decoding
+                    self._charge("restore pages")
 
     def shares(self) -> Json:
         total = sum(self.seconds.values())

@@ -202,13 +202,13 @@ def _job(
 def measure(
     workload: Workload,
     kernels: Sequence[Kernel],
-    effort: Effort,
+    effort: Effort | None,
     *,
     streams: Callable[[str], Blobs] | None = None,
     affinity: str | None = None,
     progress: Progress = silent,
 ) -> Timing:
-    """Decoders get `streams(codec)`, by default the workload's own."""
+    """Decoders get `streams(codec)`, by default the workload's own. No effort only checks."""
     timing = Timing()
     with scratch_folder() as folder:
         progress("compressing the units for each codec", None)
@@ -224,7 +224,7 @@ def measure(
             passed.append(contestant)
             timing.returned.append(np.zeros(len(workload.units), np.int64))
             timing.returned[-1][contestant.payload.sizes > 0] = checked.returned
-        while passed and not timing.runs:
+        while effort and passed and not timing.runs:
             jobs.save(timing.returned, folder / "returned")
             outcome = supervisor.time(replace(job, contestants=passed), effort, affinity, progress)
             if isinstance(outcome, str):

@@ -52,6 +52,8 @@ def _choice(*names: str) -> click.Choice[str]:
     return click.Choice(names, case_sensitive=False)
 
 
+_FILTERS = ("kind", "method", "relation", "column", "start_lsn", "end_lsn")
+READING_NAMES = (*_FILTERS, "slice_size", "datums", "scheduler")
 _READING = _stacked(
     click.option(
         "--kind",
@@ -91,8 +93,7 @@ def reading(command: Command) -> Command:
         from replay.reading import Reading
         from replay.selection import Selection
 
-        filters = ("kind", "method", "relation", "column", "start_lsn", "end_lsn")
-        selection = Selection(*map(options.pop, filters))
+        selection = Selection(*map(options.pop, _FILTERS))
         with dask_executor(options.pop("scheduler")) as executor:
             how = Reading(selection, options.pop("slice_size"), options.pop("datums"), executor)
             return command(reading=how, **options)

@@ -41,8 +41,8 @@ def show(result: "Result", as_json: bool) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
+def progress_bar(*, shown: bool = True) -> Iterator[Progress]:
+    if not shown or not sys.stderr.isatty():
         yield silent
         return
     from rich import console, progress

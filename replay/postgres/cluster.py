@@ -76,20 +76,18 @@ class Cluster:
         command = [self.installation.program(program), *arguments]
         return processes.run(command, env=self.environment, cwd="/", **self.owner)
 
-    def server_command(self) -> list[StrPath]:
+    def launch(self) -> None:
+        """Make the server's process, so that `pid` is known, but hold it until `start`."""
         command: list[StrPath] = [self.installation.program("postgres"), "-D", self.data]
         command += ["-k", self.folder]
         for name, value in self.settings.items():
             command += ["-c", f"{name}={value}"]
-        return command
-
-    def launch(self) -> subprocess.Popen[Any]:
-        """Start the server without waiting for it."""
         with self.log.open("wb") as log:
-            server = self._running.enter_context(
+            self._server = self._running.enter_context(
                 processes.child(
-                    self.server_command(),
+                    processes.held(command),
                     stop=signal.SIGQUIT,
+                    stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
                     env=self.environment,
@@ -97,23 +95,22 @@ class Cluster:
                     **self.owner,
                 )
             )
-        self._server = server
-        self.pid = server.pid
-        return server
+        self.pid = self._server.pid
 
-    def wait_until_ready(self) -> None:
+    def start(self) -> None:
+        if not self.pid:
+            self.launch()
+        assert self._server.stdin
+        self._server.stdin.close()
         deadline = time.monotonic() + _START_SECONDS
         while self._server.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(FileNotFoundError):
-                if "ready" in (self.data / "postmaster.pid").read_text().split()[-1:]:
+                state = (self.data / "postmaster.pid").read_text().split()
+                if state[:1] == [str(self.pid)] and state[-1] == "ready":
                     return
-            time.sleep(0.01)
+            time.sleep(0.005)
         said = processes.last_lines(self.log.read_text(errors="replace"))
         raise ReplayError(f"PostgreSQL {self.installation.version} did not start:\n{said}")
-
-    def start(self) -> None:
-        self.launch()
-        self.wait_until_ready()
 
     def stop(self) -> None:
         """Shut down cleanly."""
@@ -124,6 +121,7 @@ class Cluster:
     def crash(self) -> None:
         """Stop at once, so that the next start runs recovery."""
         self._running.close()
+        self.pid = 0
 
     def restart(self, **settings: object) -> None:
         self.stop()

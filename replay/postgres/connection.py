@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
+import psutil
 import psycopg
 
 from replay.errors import ReplayError
+
+_CLOCK_SLACK_SECONDS = 30
 
 Connection = psycopg.Connection[Any]
 
@@ -42,3 +45,22 @@ def read_only(dsn: str) -> Iterator[Connection]:
             yield connection
     except psycopg.Error as error:
         raise ReplayError(f"PostgreSQL: {one_line(error)}") from error
+
+
+def postmaster_pid(dsn: str) -> int:
+    with read_only(dsn) as connection:
+        ((pid, started),) = connection.execute(
+            "select pid, backend_start from pg_catalog.pg_stat_activity"
+            " where pid = pg_catalog.pg_backend_pid()"
+        )
+        with contextlib.suppress(psutil.Error):
+            backend = psutil.Process(pid)
+            postmaster = backend.parent()
+            # A server elsewhere may well have a backend with the number of some process here.
+            is_it = abs(started.timestamp() - backend.create_time()) < _CLOCK_SLACK_SECONDS
+            if postmaster and backend.name() in ("postgres", "postmaster") and is_it:
+                return int(postmaster.pid)
+    raise ReplayError(
+        "this server's processes are not on this machine, or are in a container; profile it where "
+        "it runs, or give the host's --pid of its postmaster"
+    )

@@ -100,7 +100,9 @@ class Chart:
 @dataclass(frozen=True)
 class Flame:
     title: str
+    subtitle: str
     stacks: dict[str, int]  # Folded.
+    codec_frames: dict[str, str]  # Their directions, by name.
     before: dict[str, int] | None = None  # For a differential graph.
 
 

@@ -15,7 +15,7 @@ from replay.errors import InputError, UnavailableError
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def _libarchive() -> Any:
+def load_libarchive() -> Any:
     try:
         import libarchive
     except (OSError, AttributeError, TypeError) as error:
@@ -28,7 +28,7 @@ def _libarchive() -> Any:
 @contextlib.contextmanager
 def _archive(file: io.BufferedReader, format_name: str) -> Iterator[Any]:
     """A stream that is cut short raises EOFError, and a corrupt one OSError."""
-    libarchive = _libarchive()
+    libarchive = load_libarchive()
     try:
         with libarchive.fd_reader(file.fileno(), format_name) as archive:
             yield archive
@@ -39,7 +39,7 @@ def _archive(file: io.BufferedReader, format_name: str) -> Iterator[Any]:
 
 def _entry_blocks(archive: Any) -> Iterator[bytes]:
     # Block by block as libarchive makes them: its copying reader drops data before an error.
-    ffi = _libarchive().ffi
+    ffi = load_libarchive().ffi
     data, size, offset = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_longlong()
     written = 0
     while True:

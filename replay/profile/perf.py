@@ -1,0 +1,147 @@
+"""Record with perf. A perf.data holds copies of stack memory, so none outlives its reading."""
+
+import contextlib
+import functools
+import os
+import select
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from replay import processes
+from replay.errors import InputError, ReplayError, UnavailableError
+from replay.files import StrPath, scratch_folder
+from replay.profile import formats
+from replay.profile.stacks import Recording
+
+MAGIC = b"PERFILE2"
+USUAL_STACK = 16384
+DEEP_STACK = 65528  # The most that the kernel copies.
+_HERTZ = 997  # Odd rates, so that samples do not fall into step with a loop.
+_HIGHEST_HERTZ = 4999
+_SAMPLES_A_CORE = (2_000, 20_000)
+_ATTACH_SECONDS = 60
+_ATTACH_TRIES = 5
+
+
+@functools.cache
+def _unwinds_dwarf() -> bool:
+    options = processes.run(["perf", "version", "--build-options"])
+    return any("unwind" in line and "[ on" in line for line in options.splitlines())
+
+
+def _unwinding(stack_bytes: int) -> str:
+    # Frame pointers lose the caller of memmove, and liblz4 and many builds have none.
+    return f"dwarf,{stack_bytes}" if _unwinds_dwarf() else "fp"
+
+
+def _record_command(data: Path, stack_bytes: int, seconds: float | None) -> list[StrPath]:
+    fewest, most = (samples / (seconds or 10) for samples in _SAMPLES_A_CORE)
+    hertz = int(min(max(_HERTZ, fewest), max(most, 11), _HIGHEST_HERTZ)) | 1
+    # Not cycles: a VM accepts that event in silence and has no counter for it.
+    command: list[StrPath] = ["perf", "record", "-e", "cpu-clock", "-F", str(hertz), "-o", data]
+    if os.geteuid() == 0:  # Others may not lock this much memory.
+        command += ["--mmap-pages", "8M"]
+    return [*command, "--call-graph", _unwinding(stack_bytes), "--no-buildid", "--no-buildid-cache"]
+
+
+def _remedy(said: str) -> str:
+    paranoia = Path("/proc/sys/kernel/perf_event_paranoid")
+    level = paranoia.read_text().strip() if paranoia.exists() else "missing"
+    return (
+        f"perf cannot record ({' '.join(said.split())[:200]}). Run as root, or as the processes' "
+        f"owner after `sysctl kernel.perf_event_paranoid=1` (now {level}); a container also needs "
+        "CAP_PERFMON"
+    )
+
+
+def require() -> None:
+    """Make a real recording, since perf can be there and still be denied."""
+    if not shutil.which("perf"):
+        raise UnavailableError(
+            "perf is missing; install linux-perf (Debian) or linux-tools-$(uname -r) (Ubuntu)"
+        )
+    with scratch_folder() as folder:
+        try:
+            processes.run([*_record_command(folder / "data", USUAL_STACK, None), "--", "true"])
+        except ReplayError as error:
+            raise UnavailableError(_remedy(str(error))) from error
+
+
+def read(data: Path, label: str, whose: str) -> Recording:
+    fields = "comm,pid,tid,period,event,ip,sym,dso"
+    command: list[StrPath] = ["perf", "script", "--force", "--no-inline", "-F", fields, "-i", data]
+    with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
+        options: dict[str, Any] = {"encoding": "utf-8", "errors": "replace", "stderr": log}
+        with processes.child(command, stdout=subprocess.PIPE, pipesize=1 << 20, **options) as perf:
+            assert perf.stdout
+            chunks = iter(functools.partial(perf.stdout.read, 1 << 18), "")
+            recording = formats.perf_script(chunks, label, whose)
+            perf.wait()
+        log.seek(0)
+        said = processes.last_lines(log.read())
+    if perf.returncode or (not recording.samples and "data size field is 0" in said):
+        raise InputError(f"{label}: perf cannot read it: {said}")
+    if "lost" in said.lower():
+        recording.notes.append("perf lost some samples, because they came faster than it wrote.")
+    return recording
+
+
+def _family(pid: int) -> str:
+    try:
+        root = psutil.Process(pid)
+        members = [root, *root.children(recursive=True)]
+    except psutil.Error as error:
+        raise ReplayError(f"no process {pid} is running") from error
+    return ",".join(str(member.pid) for member in members if member.pid != os.getpid())
+
+
+def _attach(
+    command: list[StrPath], pid: int, log: Path, cleanup: contextlib.ExitStack
+) -> subprocess.Popen[bytes] | None:
+    """Start perf switched off, and return once it says that it is switched on."""
+    control, orders, answers, acknowledge = pipes = [*os.pipe(), *os.pipe()]
+    for end in pipes:
+        cleanup.callback(os.close, end)
+    command = [*command, "-p", _family(pid), "-D", "-1", f"--control=fd:{control},{acknowledge}"]
+    with log.open("wb") as said:
+        perf = cleanup.enter_context(
+            processes.child(command, stdout=said, stderr=said, pass_fds=(control, acknowledge))
+        )
+    os.write(orders, b"enable\n")
+    deadline = time.monotonic() + _ATTACH_SECONDS
+    while perf.poll() is None and time.monotonic() < deadline:
+        if select.select([answers], [], [], 0.02)[0]:
+            return perf
+    return None
+
+
+@contextlib.contextmanager
+def attached(
+    pid: int, whose: str, *, seconds: float | None = None, stack_bytes: int = USUAL_STACK
+) -> Iterator[Recording]:
+    """Records a process and its children, later ones included, while the block runs.
+
+    The recording is filled in afterwards. `seconds`, if known, sets the rate of samples.
+    """
+    recording = Recording("perf", whose)
+    with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
+        data, log = folder / "data", folder / "log"
+        command = _record_command(data, stack_bytes, seconds)
+        # A child that ends just as perf starts makes it fail.
+        tries = (_attach(command, pid, log, cleanup) for _ in range(_ATTACH_TRIES))
+        if not (perf := next(filter(None, tries), None)):
+            raise UnavailableError(_remedy(log.read_text(errors="replace")))
+        yield recording
+        perf.send_signal(signal.SIGINT)
+        if perf.wait() not in (0, -signal.SIGINT):
+            said = processes.last_lines(log.read_text(errors="replace"))
+            raise ReplayError(f"perf stopped recording: {said}")
+        vars(recording).update(vars(read(data, "the recording", whose)))
+        recording.unwinding = _unwinding(stack_bytes)

@@ -1,0 +1,55 @@
+"""The one stack model, whatever recorded the samples."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_CYTHON = re.compile(r"__pyx_[a-z]+_6replay_5cyext_(\d+)(\w+)")
+_ADDRESS = re.compile(r"\[unknown\]|(0x)?[0-9a-f]{8,}|\?\?")
+
+
+class Frame(NamedTuple):
+    symbol: str  # Empty for an address without a name.
+    place: str = ""  # The name of a binary or source file, without folders; maybe with a line.
+
+    @property
+    def label(self) -> str:
+        if not self.symbol:
+            return f"[{self.place or 'unknown'}]"
+        is_source = re.search(r"\.(py|pyx|pxd)\b", self.place)
+        return f"{self.symbol} ({self.place})" if is_source else self.symbol
+
+
+def frame(symbol: str, place: str = "") -> Frame:
+    place = place.removesuffix(" (deleted)").rpartition("/")[2]
+    if place == "[unknown]":
+        place = ""
+    if _ADDRESS.fullmatch(symbol):
+        return Frame("", place.strip("[]"))
+    if symbol.startswith("[") and symbol.endswith("]") and not place:  # As folded stacks have it.
+        return Frame("", symbol.strip("[]"))
+    if cython := _CYTHON.match(symbol):
+        length = int(cython[1])
+        symbol = f"{cython[2][:length]}.{re.sub(r'^_[0-9]*', '', cython[2][length:])}"
+    return Frame(symbol.partition("@")[0] if "@@" in symbol else symbol, place.strip("[]"))
+
+
+class Stack(NamedTuple):
+    pid: int
+    process: str
+    frames: tuple[Frame, ...]  # From the root to the leaf.
+
+
+@dataclass
+class Recording:
+    profiler: str
+    denominator: str  # What the samples are samples of, in words.
+    weights: Counter[Stack] = field(default_factory=Counter)
+    samples: int = 0
+    unwinding: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, stack: Stack, samples: int, weight: int | None = None) -> None:
+        self.weights[stack] += samples if weight is None else weight
+        self.samples += samples
