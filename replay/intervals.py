@@ -25,12 +25,15 @@ class Estimate:
         variance = float(np.var(samples, ddof=1)) / count if count > 1 else 0.0
         return cls(float(np.mean(samples)), variance, count - 1)
 
-    def minus(self, other: "Estimate") -> "Estimate":
-        """Welch's difference of two independent estimates."""
+    def plus(self, other: "Estimate") -> "Estimate":
+        """Of two independent estimates, with Welch's degrees of freedom."""
         variance = self.variance + other.variance
         spread = sum(part.variance**2 / max(part.freedom, 1) for part in (self, other))
         freedom = variance**2 / spread if spread else min(self.freedom, other.freedom)
-        return Estimate(self.mean - other.mean, variance, freedom)
+        return Estimate(self.mean + other.mean, variance, freedom)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return self.plus(Estimate(-other.mean, other.variance, other.freedom))
 
     def interval(self, comparisons: int = 1) -> list[float] | None:
         """95%, shared among this many comparisons by Bonferroni's rule. None from one sample."""

@@ -11,6 +11,7 @@ from replay.blobs import COPY, Array, Blobs, starts
 
 PAGE_SIZE = 8192
 LARGEST_UNIT = 1 << 30  # A varlena's length has 30 bits.
+LARGE_VALUE = 2000  # About where a row gets too wide: the server compresses, then moves out.
 
 
 class Kind(enum.IntEnum):
@@ -109,7 +110,9 @@ class Units:
     @property
     def streams(self) -> Blobs:
         rows = self.rows
-        return Blobs(self.data, rows["offset"].astype(np.int64), rows["stream_size"].astype(np.int64))
+        return Blobs(
+            self.data, rows["offset"].astype(np.int64), rows["stream_size"].astype(np.int64)
+        )
 
     @property
     def raw_sizes(self) -> Array:

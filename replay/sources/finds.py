@@ -47,7 +47,9 @@ class Findings:
     def inline_datums(self, rows: Array) -> Units:
         copied = {name: rows[name] for name in ("lsn", "raw_size", "origin", "block", "method")}
         streams = Blobs(self.data, rows["offset"], rows["size"])
-        return Units.of(streams, self.origins, kind=Kind.inline_datum, marks=Mark.inferred, **copied)
+        return Units.of(
+            streams, self.origins, kind=Kind.inline_datum, marks=Mark.inferred, **copied
+        )
 
 
 def _confirmed(found: bytes, buffer: Array, origins: Sequence[Origin]) -> Findings:
@@ -72,7 +74,9 @@ def in_pages(pages: Array, places: Units) -> tuple[Findings, int | None]:
 
 
 def in_wal(images: Units, heap_records: bytes, label: str) -> Findings:
-    parts = [_confirmed(heap.search_records(images.data, heap_records), images.data, images.origins)]
+    parts = [
+        _confirmed(heap.search_records(images.data, heap_records), images.data, images.origins)
+    ]
     main_fork = images.select(images.rows["fork"] == 0)
     pages = np.empty(_PAGES_AT_ONCE * PAGE_SIZE, np.uint8)
     for first in range(0, len(main_fork), _PAGES_AT_ONCE):

@@ -23,7 +23,14 @@ _COMPANION = re.compile(
     r"|\d+_(fsm|vm|init)(\.\w+)*|archive\.info(\.copy)?|xlog\.db|\._.*",
     re.IGNORECASE,
 )
-_ENCRYPTED = (b"Salted__", b"-----BEGIN PGP", b"age-encryption", b"\x85\x01", b"\x85\x02", b"\x8c\x0d")
+_ENCRYPTED = (
+    b"Salted__",
+    b"-----BEGIN PGP",
+    b"age-encryption",
+    b"\x85\x01",
+    b"\x85\x02",
+    b"\x8c\x0d",
+)
 
 
 @dataclass(frozen=True)
@@ -177,7 +184,8 @@ class _Sorter:
     def _refuse(self, file: File, head: bytes) -> None:
         encrypted = head.startswith(_ENCRYPTED)
         named_as_ours = wal_pieces.parse_name(file.name) or (
-            relation.is_named_so(file.name) and not file.folder.startswith(("pg_", "members", "offsets"))
+            relation.is_named_so(file.name)
+            and not file.folder.startswith(("pg_", "members", "offsets"))
         )
         if not (encrypted or file.named_by_user or named_as_ours):
             self.passed_over.append(file.source.label)
@@ -223,7 +231,9 @@ class _Sorter:
             inner = packed.read(0, PAGE_SIZE)
             if not inner:
                 self.unwritten.append(f"{packed.label} (compressed, and empty or cut short)")
-            elif inner == head or not self._add_if_known(replace(file, source=packed), inner, depth):
+            elif inner == head or not self._add_if_known(
+                replace(file, source=packed), inner, depth
+            ):
                 self._refuse(file, inner)
 
 

@@ -64,7 +64,9 @@ def _container(flags: int, children: list[Any], out: bytearray) -> None:
             else:
                 _container(_OBJECT | len(child), [*child, *child.values()], out)
         before, end = end, len(out)
-        entries.append(entry | end - before if index % 32 else entry | _HAS_END_OFFSET | end - start)
+        entries.append(
+            entry | end - before if index % 32 else entry | _HAS_END_OFFSET | end - start
+        )
     struct.pack_into(f"<{len(entries)}I", out, entries_at, *entries)
 
 

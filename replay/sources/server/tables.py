@@ -18,9 +18,8 @@ from replay.sources.server import catalog
 from replay.sources.server.catalog import Attribute, Table
 from replay.sources.server.values import Column, Row, as_units, escaped
 from replay.summary import ColumnFacts, Summary, Totals
-from replay.units import PAGE_SIZE, Method, Units
+from replay.units import LARGE_VALUE, PAGE_SIZE, Method, Units
 
-LARGE_VALUE = 2000  # About where a row gets too wide, and the server tries to compress.
 _SMALLEST_HEAP_SAMPLE = 256 << 20
 _FETCH_BYTES = 4 << 20
 _TEXTS = ("textsend", "varcharsend", "bpcharsend", "byteasend")
@@ -91,9 +90,7 @@ class TableReader:
         limit = max(4 * self._budget, _SMALLEST_HEAP_SAMPLE)
         percent = min(100 * limit / max(heap_bytes or 0, 1), 100)
         values = sql.SQL(", ").join(
-            sql.SQL("({}, {}, pg_column_size({}))").format(
-                a.number, _method_sql(a), _column_sql(a)
-            )
+            sql.SQL("({}, {}, pg_column_size({}))").format(a.number, _method_sql(a), _column_sql(a))
             for a in attributes
         )
         query = sql.SQL(
@@ -165,7 +162,9 @@ class TableReader:
         kept = Selection(kinds=self._selection.kinds)
         for group, (number, stored, raw, *marked) in sampled.groups.items():
             if kept.keeps(group.kind, group.method, column.origin):
-                self._summary.add_totals(group, Totals(number, stored * scale, raw * scale, *marked))
+                self._summary.add_totals(
+                    group, Totals(number, stored * scale, raw * scale, *marked)
+                )
         self._summary.estimated |= sampled.estimated
         return kept.apply(units)
 
@@ -233,7 +232,9 @@ class TableReader:
                 else:
                     yield units
         if self._missed:
-            remedy = "run CHECKPOINT first" if self._server.reads_files else "capture as a superuser"
+            remedy = (
+                "run CHECKPOINT first" if self._server.reads_files else "capture as a superuser"
+            )
             missed = ", ".join(f"{name} ({count:,})" for name, count in self._missed.items())
             self._summary.notes.append(
                 f"Values whose stored form cannot be rebuilt exactly from a SELECT were left out; "

@@ -1,0 +1,1 @@
+"""What another compression setting would change, without touching the server."""

@@ -1,0 +1,87 @@
+"""Advice for an input."""
+
+import numpy as np
+
+from replay import results
+from replay.advice import costs, projection, recommend, toast, wal
+from replay.errors import InputError
+from replay.files import StrPath
+from replay.kernels import system
+from replay.progress import Progress, silent
+from replay.reading import Paths, Reading, open_stream
+from replay.results import Result
+from replay.sampling import Sampler
+from replay.scan_result import describe_input
+from replay.summary import Json
+from replay.trace import Trace
+from replay.units import DATUM_KINDS, Kind, Units
+
+_BUDGET = 384 << 20
+
+
+def _table(for_wal: Json | None, columns: list[Json]) -> list[Json]:
+    rows = [{"subject": "WAL"} | row for row in (for_wal["settings"] if for_wal else [])]
+    for column in columns:
+        subject = ".".join(filter(None, (column["relation"], column["column"])))
+        rows += [{"subject": subject, "setting": m} | row for m, row in column["by_method"].items()]
+    return rows
+
+
+def advise(
+    source: Paths | Trace,
+    *,
+    reading: Reading | None = None,
+    profile: StrPath | Json | None = None,
+    sample_bytes: int | None = None,
+    seed: int = 0,
+    pg: StrPath | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """What each setting would store and cost. `profile` adds the projected end-to-end change."""
+    measured = profile if isinstance(profile, dict | None) else results.load(profile, "profile")
+    progress("reading", None)
+    sampler = Sampler(sample_bytes or _BUDGET, seed, by_column=True)
+    with open_stream(source, reading or Reading()) as stream:
+        for batch in stream.batches():
+            if (batch.rows["kind"] == Kind.slice).any():
+                raise InputError("no setting applies to raw slices; use `replay bench` for them")
+            sampler.add(batch)
+    units, summary = sampler.finish(), stream.summary
+    images = units.select(units.rows["kind"] == Kind.page_image)
+    datums = Units.join([units.select(np.isin(units.rows["kind"], DATUM_KINDS))])
+    if not len(datums) and not summary.wal:
+        raise InputError(" ".join(["the input holds no WAL and no large value.", *summary.notes]))
+    notes: list[str] = []
+    for_wal, columns, recommendations = None, [], []
+    if len(images):
+        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in system.versions())]
+        notes += ["snappy is left out; install libsnappy1v5."] * ("snappy" not in names)
+        rates = costs.measure(images, costs.server_kernels(names, pg, notes), progress)
+        progress("compressing page images", None)
+        for_wal = wal.predict(images, summary, rates[None])
+    elif summary.wal:
+        for_wal = wal.without_images(summary)
+    if for_wal:
+        recommendations.append(recommend.for_wal(for_wal))
+    if len(datums):
+        rates = costs.measure(datums, costs.server_kernels(["pglz", "lz4"], pg, notes), progress)
+        progress("compressing values", None)
+        columns = toast.predict(datums, summary, rates)
+        recommendations += recommend.for_columns(
+            columns, summary.wal.major if summary.wal else None
+        )
+    if sampled := [column.relation for column in summary.columns if column.from_blocks]:
+        notes.append(
+            f"Only some blocks of {', '.join(dict.fromkeys(sampled))} were counted, which the "
+            "intervals leave out; capture with a larger --budget to count them all."
+        )
+    fields = {
+        "digest": summary.digest,
+        "input": describe_input(summary),
+        "wal": for_wal,
+        "columns": columns,
+        "projection": measured and projection.project(measured, for_wal, columns),
+        "recommendations": [each._asdict() for each in recommendations],
+        "notes": notes,
+    }
+    return Result("advise", fields, _table(for_wal, columns))

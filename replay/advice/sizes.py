@@ -1,0 +1,32 @@
+"""Sizes under other codecs, scaled up from a sample."""
+
+import numpy as np
+
+from replay.blobs import Array, spans
+from replay.intervals import Estimate
+from replay.kernels import codecs
+from replay.parallel import ordered_map
+from replay.units import Units
+
+_AT_ONCE = 8 << 20
+
+
+def stream_sizes(units: Units, names: list[str]) -> dict[str, Array]:
+    """For each codec, the size of each unit's stream; 0 where it refuses."""
+
+    def sizes_of(span: slice) -> list[Array]:
+        part = units.select(span)
+        raw = codecs.decompress(part)
+        return [codecs.streams_as(name, part, raw).sizes for name in names]
+
+    batches = list(ordered_map(sizes_of, spans(units.raw_sizes, _AT_ONCE), None))
+    return {name: np.concatenate(parts) for name, *parts in zip(names, *batches, strict=True)}
+
+
+def scaled(values: Array, known: Array, known_total: float, weights: Array) -> Estimate:
+    """The total of `values`, by their ratio to an amount whose total is known."""
+    sampled_total = float(weights @ known)
+    ratio = float(weights @ values) / sampled_total
+    variance = float(weights * (weights - 1) @ (values - ratio * known) ** 2)
+    freedom = len(values) - 1 if (weights > 1).any() else np.inf
+    return Estimate(ratio * known_total, variance * (known_total / sampled_total) ** 2, freedom)
