@@ -52,7 +52,9 @@ def capture_files(
     reading = reading or Reading()
     with open_stream(source, replace(reading, datums=reading.datums is not False)) as stream:
         batches = stream.batches()
-        return _write(output, _sampled(batches, budget, seed) if budget else batches, stream.summary)
+        return _write(
+            output, _sampled(batches, budget, seed) if budget else batches, stream.summary
+        )
 
 
 def _page_images(
@@ -100,7 +102,9 @@ def capture_server(
 
     def batches(connection: Connection, folder: Path) -> Iterator[Units]:
         if wal_seconds:
-            start = max(server_wal.follow(connection, wal_seconds, folder, progress), selection.lsns[0])
+            start = max(
+                server_wal.follow(connection, wal_seconds, folder, progress), selection.lsns[0]
+            )
             since = replace(selection, start_lsn=format_lsn(start))
             yield from _page_images(folder, connection, since, summary)
         yield from _datums(connection, selection, summary, budget, seed, progress)

@@ -68,7 +68,9 @@ def _noise() -> str:
 
 def _tuning() -> str:
     command = [sys.executable, "-m", "pyperf", "system", "show"]
-    with processes.child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as show:
+    with processes.child(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as show:
         shown = show.communicate()[0]
     section = re.search(r"Advices\n=+\n\n(.*?)(\n\n|\Z)", shown, re.DOTALL)
     # It also advises a sample rate of 1, which would leave perf with nothing to say.

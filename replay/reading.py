@@ -113,7 +113,9 @@ class Stream:
                 yield replace(units, origins=names)
             if summary.searched_datums and inputs.relations:
                 summary.notes.append("A datum that is in the WAL and in a heap file counts twice.")
-        yield from fingerprinted(relation.read(inputs.relations, summary, reading.executor), summary)
+        yield from fingerprinted(
+            relation.read(inputs.relations, summary, reading.executor), summary
+        )
 
     def _stored(self, source: Source, summary: Summary) -> Iterator[Units]:
         from replay import trace_file

@@ -82,11 +82,17 @@ class Sampler:
             return
         # The images of one record share a key, so that they stay together.
         other = rows["kind"] != Kind.page_image
-        identities = np.where(other, (self._others + np.cumsum(other, dtype=np.uint64)) * 2 + 1, rows["lsn"])
+        identities = np.where(
+            other, (self._others + np.cumsum(other, dtype=np.uint64)) * 2 + 1, rows["lsn"]
+        )
         self._others += int(other.sum())
         keys = (scramble(identities ^ self._salt) >> 11) / 2**53 / rows["weight"]
         self._heaviest = max(self._heaviest, rows["weight"].max())
-        columns = np.where(np.isin(rows["kind"], DATUM_KINDS) & self._by_column, rows["origin"].astype(np.int64), -1)
+        columns = np.where(
+            np.isin(rows["kind"], DATUM_KINDS) & self._by_column,
+            rows["origin"].astype(np.int64),
+            -1,
+        )
         for column in np.unique(columns).tolist():
             name = units.origins[column] if column >= 0 else None
             which = columns == column

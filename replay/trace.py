@@ -62,7 +62,9 @@ class Trace:
 
         # Nullable, since a float cannot hold every LSN.
         exact = {pa.uint64(): pd.UInt64Dtype()}
-        frame: pd.DataFrame = self.to_arrow().drop_columns("stream").to_pandas(types_mapper=exact.get)
+        frame: pd.DataFrame = (
+            self.to_arrow().drop_columns("stream").to_pandas(types_mapper=exact.get)
+        )
         return frame
 
     def save(self, path: StrPath) -> None:

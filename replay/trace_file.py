@@ -96,7 +96,10 @@ def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> int:
                 count += len(part)
         # The schema's metadata is fixed at the start, so the summary rides on an empty batch.
         stored = json.dumps(summary.to_stored())
-        closing = {"replay.summary": stored, "replay.crc32": str(zlib.crc32(stored.encode(), checksum))}
+        closing = {
+            "replay.summary": stored,
+            "replay.crc32": str(zlib.crc32(stored.encode(), checksum)),
+        }
         writer.write_batch(to_batch(Units.join([])), custom_metadata=closing)
     return count
 
@@ -183,4 +186,6 @@ def read(path: Path, label: str, summary: Summary) -> Iterator[Units]:
                 raise ValueError("the checksum of the units and the summary does not match")
             summary.merge(Summary.from_stored(json.loads(stored)))
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{label}: the trace is damaged or cut short at {place}: {error}") from error
+        raise InputError(
+            f"{label}: the trace is damaged or cut short at {place}: {error}"
+        ) from error

@@ -57,7 +57,11 @@ class Baseline:
         """The first of `candidates` that is the same code in both runs."""
         before = {row["kernel"]: row["description"] for row in self.result["results"]}
         for name in candidates:
-            if name in self.times and name in descriptions and before.get(name) == descriptions[name]:
+            if (
+                name in self.times
+                and name in descriptions
+                and before.get(name) == descriptions[name]
+            ):
                 return name
         raise InputError(
             f"{self.label}: made with another PostgreSQL build or none, so the two runs share no "

@@ -125,10 +125,14 @@ def benchmark(
             "times faster than they are."
         )
     chosen = timing.EFFORTS[effort]
-    measured = timing.measure(workload, lineup.kernels, chosen, affinity=affinity, progress=progress)
+    measured = timing.measure(
+        workload, lineup.kernels, chosen, affinity=affinity, progress=progress
+    )
     for failure in measured.failures:
         if failure.kernel == reference.name or (earlier and failure.kernel == control):
-            raise KernelError(f"{failure.kernel}, which the others are compared to, {failure.problem}")
+            raise KernelError(
+                f"{failure.kernel}, which the others are compared to, {failure.problem}"
+            )
     shares = None
     if op == "decompress":
         progress("replaying in stages", None)

@@ -77,7 +77,9 @@ def take(
             )
         stretch, covered = [], 1.0
         if stream.inputs.wal and summary.wal and op == "decompress":
-            wanted = summary.wal.span_bytes * min(units.raw_sizes.sum() / max(total.raw_bytes, 1), 1)
+            wanted = summary.wal.span_bytes * min(
+                units.raw_sizes.sum() / max(total.raw_bytes, 1), 1
+            )
             size = int(min(wanted, stages.LARGEST_STRETCH))
             stretch = wal.first_pages(stream.inputs.wal, size, reading.selection.lsns)
             covered = size / wanted if total.raw_bytes and wanted else 1.0

@@ -178,7 +178,9 @@ class _Supervisor:
             metadata = run.get_metadata()
             times = jobs.load(self.folder / f"times-{metadata.pop('worker')}")
             seconds, raw_bytes = map(np.array, zip(*times, strict=True))
-            runs.append(WorkerRun(metadata, [loops for loops, _ in run.warmups], seconds, raw_bytes))
+            runs.append(
+                WorkerRun(metadata, [loops for loops, _ in run.warmups], seconds, raw_bytes)
+            )
         return runs
 
 
@@ -194,7 +196,9 @@ def _job(
             if kernel.codec == "pglz":  # The plainest decoder is the best judge.
                 inverse = own.kernels("decompress")["pglz-vanilla"]
         if reads not in payloads:
-            payloads[reads] = jobs.Payload.write(streams(reads), folder / f"payload-{len(payloads)}")
+            payloads[reads] = jobs.Payload.write(
+                streams(reads), folder / f"payload-{len(payloads)}"
+            )
         contestants.append(jobs.Contestant(kernel, payloads[reads], inverse))
     return jobs.Job(contestants, payloads["none"], workload.parts, workload.groups)
 
@@ -215,7 +219,9 @@ def measure(
         job = _job(workload, kernels, streams or workload.streams, folder)
         supervisor = _Supervisor(folder, workload)
         passed = []
-        for contestant, checked in zip(job.contestants, supervisor.check(job, progress), strict=True):
+        for contestant, checked in zip(
+            job.contestants, supervisor.check(job, progress), strict=True
+        ):
             if checked.unloadable:
                 raise UnavailableError(checked.fault)
             if checked.fault:

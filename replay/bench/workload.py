@@ -108,7 +108,9 @@ def as_pglz(units: Units, notes: list[str]) -> Units:
     if count := np.count_nonzero(made.sizes):
         methods = np.unique(units.rows["method"][other][made.sizes > 0])
         stored = ", ".join(Method(m).name if m else "uncompressed" for m in methods)
-        notes.append(f"{count:,} units stored otherwise ({stored}) were compressed with pglz for this run.")
+        notes.append(
+            f"{count:,} units stored otherwise ({stored}) were compressed with pglz for this run."
+        )
     if len(refused):
         notes.append(
             f"{len(refused):,} units ({units.raw_sizes[refused].sum():,} raw bytes) are left out "

@@ -15,7 +15,9 @@ _COUNT = click.IntRange(1)
 @click.option("--pgbench", is_flag=True, help="Run pgbench on a throw-away cluster.")
 @click.option("--scale", type=_COUNT, default=10, metavar="N", help="Of pgbench. [default: 10]")
 @click.option("--transactions", type=_COUNT, default=10_000, metavar="N", help="[default: 10000]")
-@click.option("--wal-compression", type=click.Choice(["off", "pglz", "lz4", "zstd"]), default="pglz")
+@click.option(
+    "--wal-compression", type=click.Choice(["off", "pglz", "lz4", "zstd"]), default="pglz"
+)
 @click.option("--toast-compression", type=click.Choice(["pglz", "lz4"]), default="pglz")
 @click.option("--segment-size", "segment_mib", type=_COUNT, metavar="MIB", help="[default: 16]")
 @click.option("--keep-wal", metavar="DIR", help="With --pgbench: keep the plain segments here.")
@@ -62,5 +64,7 @@ def command(
             result = capturing.capture_pgbench(path, pg=pg, **common, **workload)
         else:
             progress("reading", None)
-            result = capturing.capture_files(inputs, path, reading=reading, budget=budget, seed=seed)
+            result = capturing.capture_files(
+                inputs, path, reading=reading, budget=budget, seed=seed
+            )
     output.show(result, as_json)

@@ -32,13 +32,19 @@ def _stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 pg = click.option("--pg", metavar="BINDIR", help="The PostgreSQL installation to use.")
 unused_pg = click.option("--pg", hidden=True, expose_value=False)
-seed = click.option("--seed", type=click.IntRange(0, 2**28), default=0, metavar="N", help="For samples.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**28), default=0, metavar="N", help="For samples."
+)
 effort = _stacked(
     click.option("--fast", is_flag=True, help="Fewer processes: a rough answer."),
     click.option("--rigorous", is_flag=True, help="More processes: narrower intervals."),
 )
 sample = click.option(
-    "--sample", "sample_bytes", type=byte_size, metavar="SIZE", help="Raw bytes to keep of a large input."
+    "--sample",
+    "sample_bytes",
+    type=byte_size,
+    metavar="SIZE",
+    help="Raw bytes to keep of a large input.",
 )
 
 
@@ -68,7 +74,11 @@ _READING = _stacked(
         help="Only units stored so.",
     ),
     click.option(
-        "--relation", "--table", multiple=True, metavar="NAME", help="Only this table or file number."
+        "--relation",
+        "--table",
+        multiple=True,
+        metavar="NAME",
+        help="Only this table or file number.",
     ),
     click.option("--column", multiple=True, metavar="NAME", help="Only this column."),
     click.option("--start-lsn", metavar="LSN", help="Only records from here on."),

@@ -34,7 +34,9 @@ def try_decompress(units: Units) -> tuple[Blobs, Array]:
     for method in np.unique(units.rows["method"]):
         which = units.rows["method"] == method
         entry = kernel_for(Method(method).name, "decompress").load()
-        sound[which] = units.streams.select(which).apply(entry, raw.select(which)) == raw.sizes[which]
+        sound[which] = (
+            units.streams.select(which).apply(entry, raw.select(which)) == raw.sizes[which]
+        )
     return raw, sound
 
 

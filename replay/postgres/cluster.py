@@ -51,6 +51,7 @@ class Cluster:
             "PGPORT": "5432",
             "PGUSER": "postgres",
             "PGDATABASE": "postgres",
+            "LC_ALL": "C",  # We read what these programs print.
         }
         self.owner = _unprivileged_user()
         self.pid = 0
@@ -141,6 +142,9 @@ class Cluster:
 
     def value(self, query: str, *parameters: object) -> Any:
         return self.sql(query, *parameters)[0][0]
+
+    def insert_lsn(self) -> int:
+        return int(self.value("select pg_current_wal_insert_lsn() - '0/0'"))
 
     def choices(self, setting: str) -> list[str]:
         """The values that this build accepts for an enum setting."""

@@ -1,6 +1,7 @@
 """Workloads on a throw-away cluster, and the WAL that they write."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,14 @@ def seeded(cluster: Cluster, seed: int) -> list[str]:
     return [f"--random-seed={seed}"] if cluster.installation.major >= 11 else []
 
 
+def pgbench_figure(printed: str, name: str) -> float:
+    """Such as "tps" or "latency average"."""
+    found = re.search(rf"^{name} = ([\d.]+)", printed, re.MULTILINE)
+    if not found:
+        raise ReplayError(f"pgbench printed no {name}:\n{printed}")
+    return float(found[1])
+
+
 def add_documents(cluster: Cluster) -> Path:
     """Create the documents table. Returns the pgbench script that fills it."""
     cluster.sql(sql_file(__package__, "documents_schema.sql").decode())
@@ -53,7 +62,9 @@ def written_wal(cluster: Cluster) -> Iterator[WrittenWal]:
         " where not exists (select from pg_replication_slots)"
     )
     # The message makes sure that there is something to switch away from.
-    switch = "select pg_logical_emit_message(false, '', ''); select pg_walfile_name(pg_switch_wal())"
+    switch = (
+        "select pg_logical_emit_message(false, '', ''); select pg_walfile_name(pg_switch_wal())"
+    )
     written, before = WrittenWal([]), cluster.value(switch)
     yield written
     last = cluster.value(switch)

@@ -112,7 +112,9 @@ def _speedscope(text: str, label: str) -> Recording:
     try:
         document = json.loads(text)
         frames = [
-            frame(str(f["name"]), f"{f['file']}:{f['line']}" if f.get("line") else f.get("file") or "")
+            frame(
+                str(f["name"]), f"{f['file']}:{f['line']}" if f.get("line") else f.get("file") or ""
+            )
             for f in document["shared"]["frames"]
         ]
         for profile in document["profiles"]:
@@ -158,7 +160,9 @@ def any_text(chunks: Iterator[str], label: str) -> Recording:
     lines = [line for line in head[:65536].splitlines() if line.strip() and line[0] != "#"]
     first = lines[0].strip() if lines else ""
     if "\0" in head:
-        raise InputError(f"{label}: not perf.data, `perf script` text, folded stacks or py-spy output")
+        raise InputError(
+            f"{label}: not perf.data, `perf script` text, folded stacks or py-spy output"
+        )
     if first.startswith(("{", "<?xml", "<svg")) and not _FOLDED.fullmatch(first):
         text = ""
         for chunk in everything:
@@ -166,6 +170,8 @@ def any_text(chunks: Iterator[str], label: str) -> Recording:
             if len(text) > _LARGEST_DOCUMENT:
                 raise InputError(f"{label}: over {_LARGEST_DOCUMENT >> 20} MiB; give folded stacks")
         return (_speedscope if first[0] == "{" else _flame_graph)(text, label)
-    if not _FOLDED.fullmatch(first) and any(_HEADER.fullmatch(line[:_LONGEST_HEADER].rstrip()) for line in lines[:5]):
+    if not _FOLDED.fullmatch(first) and any(
+        _HEADER.fullmatch(line[:_LONGEST_HEADER].rstrip()) for line in lines[:5]
+    ):
         return perf_script(everything, label, "all processes in the file")
     return folded(everything, label)

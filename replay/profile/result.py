@@ -53,7 +53,9 @@ class ProfileResult(results.Result):
             write_text(folder / "difference.svg", flame.svg(view.difference(against, document)))
         lines = (f"{stack} {samples}\n" for stack, samples in self.folded.items())
         write_text(folder / "stacks.folded", printable("".join(lines)))
-        write_text(folder / "speedscope.json", json.dumps(_speedscope(self.folded, self["denominator"])))
+        write_text(
+            folder / "speedscope.json", json.dumps(_speedscope(self.folded, self["denominator"]))
+        )
         results.save(document, folder / results.FILE_NAME)
 
 

@@ -79,9 +79,15 @@ def profile_replay(
     progress(f"profiling with {profiler}", None)
     with scratch_folder() as folder:
         job.save(taken.replay(chosen, folder), folder / "replay")
-        command = [*processes.python_module("replay.profile.player"), str(folder / "replay"), str(seconds)]
+        command = [
+            *processes.python_module("replay.profile.player"),
+            str(folder / "replay"),
+            str(seconds),
+        ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with processes.child(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, **pipes) as player:
+        with processes.child(
+            command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, **pipes
+        ) as player:
 
             def answer() -> str:
                 assert player.stdout
@@ -104,7 +110,9 @@ def profile_replay(
 
 
 @contextlib.contextmanager
-def _running(command: Sequence[StrPath], *, held: bool = False) -> Iterator[subprocess.Popen[bytes]]:
+def _running(
+    command: Sequence[StrPath], *, held: bool = False
+) -> Iterator[subprocess.Popen[bytes]]:
     if not shutil.which(command[0]):
         raise ReplayError(f"cannot run {command[0]}: no such program")
     start = processes.held(command) if held else command
@@ -188,7 +196,10 @@ def profile_command(
     if profiler == "py-spy":
         return profile_result(pyspy.launched(command, whose, seconds), "command")
     perf.require()
-    with _running(command, held=True) as child, perf.attached(child.pid, whose, seconds=seconds) as recording:
+    with (
+        _running(command, held=True) as child,
+        perf.attached(child.pid, whose, seconds=seconds) as recording,
+    ):
         assert child.stdin
         child.stdin.close()
         _finish(child, command[0], seconds)
@@ -218,6 +229,8 @@ def profile_file(path: StrPath) -> ProfileResult:
             if source.packed:
                 with data.open("wb") as copy:
                     copy.writelines(source.blocks(1 << 20))
-            return profile_result(perf.read(data, source.label, "all processes in the file"), "file")
+            return profile_result(
+                perf.read(data, source.label, "all processes in the file"), "file"
+            )
     except EOFError as error:
         raise InputError(f"{path}: the compressed file is cut short") from error

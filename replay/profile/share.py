@@ -98,7 +98,11 @@ class Analysis:
         leaf = len(frames) - 1
         while leaf > at and symbols.is_inlined(frames[leaf]):
             leaf -= 1
-        callers = (f.label for f in reversed(frames[:at]) if f.symbol and not symbols.PLUMBING.match(f.symbol))
+        callers = (
+            f.label
+            for f in reversed(frames[:at])
+            if f.symbol and not symbols.PLUMBING.match(f.symbol)
+        )
         name = [*symbols.CAUSES, "other"][cause]
         return Hit(codec.name, direction, bool(codecs[leaf]), name, next(callers, "[unknown]"))
 
@@ -127,7 +131,10 @@ class Analysis:
     @functools.cached_property
     def _unnamed(self) -> float:
         weights = self.recording.weights
-        named = any(s.frames[-1].symbol and s.frames[-1].place in ("postgres", "postmaster") for s in weights)
+        named = any(
+            s.frames[-1].symbol and s.frames[-1].place in ("postgres", "postmaster")
+            for s in weights
+        )
         hidden = sum(
             weight
             for stack, weight in weights.items()
@@ -141,7 +148,9 @@ class Analysis:
         if self._unnamed > _MOST_UNNAMED:
             return f"{self._unnamed:.0%} of the samples are in code without symbols"
         if undirected > 0.005:
-            return f"{undirected:.0%} of the samples are in a codec library, in an unknown direction"
+            return (
+                f"{undirected:.0%} of the samples are in a codec library, in an unknown direction"
+            )
         return None
 
     def _direction(self, direction: str, doubt: str | None) -> Json:
@@ -180,7 +189,11 @@ class Analysis:
                 for key, weight in callers.most_common()
             ],
             "top_symbols": [
-                {"symbol": leaf.symbol or "[unknown]", "object": leaf.place, "self_share": weight / self.total}
+                {
+                    "symbol": leaf.symbol or "[unknown]",
+                    "object": leaf.place,
+                    "self_share": weight / self.total,
+                }
                 for leaf, weight in leaves.most_common(_TOP)
             ],
             "by_process": [

@@ -26,7 +26,9 @@ _CODEC_PLACES = {
     "zstd": r"libzstd",
     "snappy": r"libsnappy",
 }
-_DECODING = re.compile(r"(?i)decompress|uncompress|decode|match_copy|DCtx|detoast|RestoreBlockImage")
+_DECODING = re.compile(
+    r"(?i)decompress|uncompress|decode|match_copy|DCtx|detoast|RestoreBlockImage"
+)
 _ENCODING = re.compile(
     r"(?i)(?<!de)(?<!un)compress|encode|CCtx|find_match|hist_|XLogInsert|XLogRecordAssemble"
 )
@@ -43,7 +45,9 @@ CAUSES = {
     "the replay loop": r"loop\.run|kernel_call_kernel",
 }
 # Between the caller that wanted a value and the codec.
-PLUMBING = re.compile(r"(pg_)?detoast_|\w+compress_datum|heap_tuple_untoast|__[Pp]yx|kernel_call_kernel")
+PLUMBING = re.compile(
+    r"(pg_)?detoast_|\w+compress_datum|heap_tuple_untoast|__[Pp]yx|kernel_call_kernel"
+)
 
 PROCESS_KINDS = {
     "startup": r"StartupProcessMain|StartupXLOG|PerformWalRecovery",
@@ -77,7 +81,9 @@ def codec_of(frame: Frame) -> Codec | None:
         return None
     for name, symbols in _CODEC_SYMBOLS.items():
         in_python = re.search(r"\.py\b", frame.place)
-        if not in_python and (re.match(symbols, frame.symbol) or re.match(_CODEC_PLACES[name], frame.place)):
+        if not in_python and (
+            re.match(symbols, frame.symbol) or re.match(_CODEC_PLACES[name], frame.place)
+        ):
             return Codec(name, direction_of(frame.symbol) or direction_of(frame.place))
     return None
 
@@ -89,7 +95,9 @@ def is_inlined(frame: Frame) -> bool:
 def lost_codec(caller: Frame, leaf: Frame) -> Codec | None:
     """Frame pointers skip memmove's caller, so it shows up right under the codec's wrapper."""
     wrapper = _WRAPPER.match(caller.symbol)
-    if wrapper and (_COPYING.match(leaf.symbol) or (not leaf.symbol and leaf.place.startswith("libc."))):
+    if wrapper and (
+        _COPYING.match(leaf.symbol) or (not leaf.symbol and leaf.place.startswith("libc."))
+    ):
         return Codec(wrapper[1], DECOMPRESSION if wrapper[2] else COMPRESSION)
     return None
 

@@ -32,12 +32,19 @@ def size(value: float) -> str:
 
 
 def seconds(value: float) -> str:
-    scale, unit = (1, "s") if abs(value) >= 1 else (1e3, "ms") if abs(value) >= 1e-3 else (1e6, "us")
+    scale, unit = (
+        (1, "s") if abs(value) >= 1 else (1e3, "ms") if abs(value) >= 1e-3 else (1e6, "us")
+    )
     return f"{figure(value * scale)} {unit}" if value else "0"
 
 
 def percent(value: float) -> str:
     return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
+
+
+def seen(share: float) -> str:
+    """A share of samples, of which none is not the same as 0%."""
+    return percent(share) if share else "none seen"
 
 
 def times(value: float) -> str:

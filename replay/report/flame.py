@@ -56,7 +56,9 @@ def visible(stacks: Mapping[str, int]) -> dict[str, int]:
         pending = list(root.children.items())
         while pending:
             path, node = pending.pop()
-            wide = [(f"{path};{n}", child) for n, child in node.children.items() if child.now >= fewest]
+            wide = [
+                (f"{path};{n}", child) for n, child in node.children.items() if child.now >= fewest
+            ]
             kept[path] = node.now - sum(child.now for _, child in wide)
             drawn += len(wide)
             pending += wide

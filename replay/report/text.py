@@ -25,7 +25,10 @@ def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
     wraps = [column.format is None for column in table.columns]
     for floors in (
         list(map(max, body, words)),
-        [max(w, min(b, _NARROWEST) if text else b) for w, b, text in zip(words, body, wraps, strict=True)],
+        [
+            max(w, min(b, _NARROWEST) if text else b)
+            for w, b, text in zip(words, body, wraps, strict=True)
+        ],
     ):
         while sum(widths) + 2 * (len(widths) - 1) > width:
             slack = [now - floor for now, floor in zip(widths, floors, strict=True)]
@@ -96,7 +99,9 @@ def terminal(document: Document) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text)).replace("\n", " ")
+    return re.sub(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text)).replace(
+        "\n", " "
+    )
 
 
 def markdown(document: Document) -> str:
@@ -105,7 +110,9 @@ def markdown(document: Document) -> str:
         if isinstance(block, Table):
             rows = [[c.header for c in block.columns], *block.cells()]
             lines = ["| " + " | ".join(map(_markdown_text, row)) + " |" for row in rows]
-            lines.insert(1, "|" + "|".join("--:" if c.format else "---" for c in block.columns) + "|")
+            lines.insert(
+                1, "|" + "|".join("--:" if c.format else "---" for c in block.columns) + "|"
+            )
             parts += [_markdown_text(block.title), "\n".join(lines)]
         elif isinstance(block, Code):
             parts.append(textwrap.indent(printable(block.text), "    "))
@@ -130,7 +137,9 @@ def comma_separated(document: Document) -> str:
         keys = [column.key for column in table.columns]
         pairs = {k for k in keys if any(isinstance(row.get(k), list) for row in table.rows)}
         writer.writerow([_csv_cell(table.title)])
-        writer.writerow(k + end for k in keys for end in (("_low", "_high") if k in pairs else ("",)))
+        writer.writerow(
+            k + end for k in keys for end in (("_low", "_high") if k in pairs else ("",))
+        )
         for row in table.rows:
             values = [(row.get(k) or [None, None]) if k in pairs else [row.get(k)] for k in keys]
             writer.writerow(_csv_cell(value) for group in values for value in group)

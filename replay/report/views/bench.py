@@ -53,7 +53,12 @@ def _charts(bench: Json) -> list[Block]:
     rows = [row for row in bench["results"] if row["kernel"] != "memcpy"]
     label = f"speed-up over {bench['reference']}"
     points = [
-        Point(r["kernel"], r["speedup"], r["speedup_interval"], x=100 * r["stored_bytes"] / bench["raw_bytes"])
+        Point(
+            r["kernel"],
+            r["speedup"],
+            r["speedup_interval"],
+            x=100 * r["stored_bytes"] / bench["raw_bytes"],
+        )
         for r in rows
     ]
     charts: list[Block] = [
@@ -62,7 +67,13 @@ def _charts(bench: Json) -> list[Block]:
     ]
     if by_size := [row for row in bench["by_size"] if row["kernel"] != "memcpy"]:
         costs = [
-            Point("", row["ns_per_byte"], row["ns_per_byte_interval"], row["kernel"], row["raw_bytes"] / row["units"])
+            Point(
+                "",
+                row["ns_per_byte"],
+                row["ns_per_byte_interval"],
+                row["kernel"],
+                row["raw_bytes"] / row["units"],
+            )
             for row in by_size
         ]
         charts.append(Chart("Cost by unit size", "ns a raw byte", costs, "mean unit, bytes", True))

@@ -6,7 +6,9 @@ from replay.summary import Json
 
 def document(result: Json) -> Document:
     columns = [Column("kernel", "kernel"), Column("state", "state"), Column("description", "what")]
-    rows = [row | {"state": "ready" if row["available"] else "missing"} for row in result["kernels"]]
+    rows = [
+        row | {"state": "ready" if row["available"] else "missing"} for row in result["kernels"]
+    ]
     tables: list[Block] = [
         Table(f"--op {op}", columns, [row for row in rows if row["op"] == op])
         for op in ("decompress", "compress")

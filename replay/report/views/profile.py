@@ -1,6 +1,16 @@
 """The share of decompression in a profile."""
 
-from replay.report.document import Block, Column, Document, Flame, Table, between, percent, times
+from replay.report.document import (
+    Block,
+    Column,
+    Document,
+    Flame,
+    Table,
+    between,
+    percent,
+    seen,
+    times,
+)
 from replay.summary import Json
 
 _WAYS = ("decompression", "compression")
@@ -38,8 +48,12 @@ def _answer(profile: Json) -> str:
     if found["share"] is None:
         return f"The share of decompression in {of} is unknown: {profile['doubt']}."
     if not found["share"]:
-        return f"Decompression is {share_words(found)} of {of}, from {profile['samples']:,} samples."
-    ceiling = found["ceiling"] and f" Were it free, this would run {times(found['ceiling'])} as fast."
+        return (
+            f"Decompression is {share_words(found)} of {of}, from {profile['samples']:,} samples."
+        )
+    ceiling = (
+        found["ceiling"] and f" Were it free, this would run {times(found['ceiling'])} as fast."
+    )
     return (
         f"Decompression is {percent(found['share'])} of {of} (95% interval "
         f"{between(percent)(found['interval'])}; {percent(found['self_share'])} self).{ceiling or ''}"
@@ -66,7 +80,7 @@ def document(profile: Json) -> Document:
         blocks.append(Table("Called for", columns, profile["callers"][:_SHOWN_CALLERS]))
     if len(profile["by_process"]) > 1:
         columns = [Column("process", "process"), Column("share", "of all samples", percent)]
-        columns += [Column(way, f"{way} in it", lambda s: percent(s) if s else "none seen") for way in _WAYS]
+        columns += [Column(way, f"{way} in it", seen) for way in _WAYS]
         blocks.append(Table("By kind of process", columns, profile["by_process"][:15]))
     columns = [own, Column("object", "object"), Column("symbol", "symbol")]
     blocks += [Table("Top symbols", columns, profile["top_symbols"]), flame(profile)]

@@ -27,11 +27,17 @@ def notes(scan: Json) -> list[str]:
     if not datums["searched"]:
         said.append("Datums were not looked for; --datums looks for them in WAL.")
     if datums["inferred"]:
-        said.append(f"{datums['inferred']:,} datums are inferred: no catalog or pointer confirms them.")
+        said.append(
+            f"{datums['inferred']:,} datums are inferred: no catalog or pointer confirms them."
+        )
     if datums["rebuilt"]:
-        said.append(f"{datums['rebuilt']:,} datums were rebuilt from a SELECT, to their stored size.")
+        said.append(
+            f"{datums['rebuilt']:,} datums were rebuilt from a SELECT, to their stored size."
+        )
     if datums["incomplete"]:
-        said.append(f"{datums['incomplete']:,} values are left out: the input holds only part of each.")
+        said.append(
+            f"{datums['incomplete']:,} values are left out: the input holds only part of each."
+        )
     if scan["estimated"]:
         said.append("Some totals are scaled up from a sample.")
     return said + scan["notes"]
@@ -39,7 +45,9 @@ def notes(scan: Json) -> list[str]:
 
 def contents(scan: Json) -> list[Block]:
     wal = scan["wal"]
-    images = {m: row | {"count": row["images"]} for m, row in (wal or {}).get("by_method", {}).items()}
+    images = {
+        m: row | {"count": row["images"]} for m, row in (wal or {}).get("by_method", {}).items()
+    }
     kinds = {"page images": images, "datums": scan["datums"]["by_method"]}
     rows = [
         _with_ratio({"kind": kind, "method": method} | amounts)

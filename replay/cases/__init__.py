@@ -1,0 +1,1 @@
+"""Well-known experiments from pgsql-hackers, one a file, rerun on this machine."""

@@ -1,0 +1,2 @@
+drop table if exists loaded;
+create unlogged table loaded (value bytea);

@@ -1,0 +1,80 @@
+"""The command line. It only parses and prints, and imports the rest when a command runs."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from replay import __version__
+from replay.cli import advise, bench, capture, case, doctor, kernels, profile, report, scan
+from replay.errors import ReplayError
+from replay.report.document import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="replay")
+def cli() -> None:
+    """Replay real PostgreSQL WAL and TOAST values through pglz and rival codecs.
+
+    `replay INPUT...` is short for `replay bench INPUT...`. An INPUT is WAL (a segment, a pg_wal
+    folder, an archive), a heap or TOAST file, or a trace that `replay capture` made.
+    """
+
+
+for _module in (bench, scan, capture, profile, advise, case, report, kernels, doctor):
+    cli.add_command(_module.command)
+
+
+def _with_command_first(arguments: list[str]) -> list[str]:
+    at = 0
+    while at < len(arguments) and arguments[at].partition("=")[0] in ("--json", "--pg"):
+        at += 2 if arguments[at] == "--pg" else 1
+    if at < len(arguments) and arguments[at] in cli.commands:
+        return [arguments[at], *arguments[:at], *arguments[at + 1 :]]
+    if not arguments or arguments[0] in ("-h", "--help", "--version"):
+        return arguments
+    return ["bench", *arguments]
+
+
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    for ending in _ENDING:  # A second Ctrl-C must not cut the clean-up short.
+        signal.signal(ending, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"replay: {printable(message)}", err=True)
+    sys.exit(status)
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    given = list(sys.argv[1:] if argv is None else argv)
+    arguments, after_dashes = _with_command_first(given), []
+    if arguments[:1] == ["profile"] and "--" in arguments:  # Click would drop the separator.
+        at = arguments.index("--")
+        arguments, after_dashes = arguments[:at], arguments[at + 1 :]
+    for ending in _ENDING:
+        if signal.getsignal(ending) != signal.SIG_IGN or ending != signal.SIGHUP:
+            signal.signal(ending, _interrupt)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and we need none.
+    try:
+        invocation = {"arguments": given, "command": after_dashes}
+        sys.exit(cli.main(arguments, "replay", standalone_mode=False, obj=invocation))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (KeyboardInterrupt, click.Abort):
+        _fail("interrupted", 130)
+    except ReplayError as error:
+        _fail(str(error), error.exit_status)
+    except MemoryError:
+        _fail("out of memory; narrow the input with a filter", 2)
+    except OSError as error:
+        _fail(": ".join(map(str, filter(None, (error.filename, error.strerror or error)))), 2)
