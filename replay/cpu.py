@@ -22,6 +22,7 @@ def load(module: str, on_path: str | None = None) -> Any:
     return importlib.import_module(f"replay.cyext.{module}_{on_path or path()}")
 
 
+@functools.cache
 def crc32c() -> int:
     """The address of the CRC-32C routine."""
     return int(load("crc32c").ADDRESS)

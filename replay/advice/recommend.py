@@ -54,7 +54,7 @@ def _best_wal_setting(rows: dict[str, Json], now: Json) -> Json:
 
 def for_wal(wal: Json) -> Recommendation:
     if not wal["settings"]:
-        return Recommendation("wal_compression", None, "this WAL has no page images to compress")
+        return Recommendation("wal_compression", None, "this input has no page images to compress")
     has_choice = wal["major"] >= 15
     rows = {
         r["setting"]: r for r in wal["settings"] if has_choice or r["setting"] in ("off", "pglz")

@@ -24,7 +24,7 @@ from replay.units import LARGE_VALUE, Kind, Origin, Units
 TITLE = "Loading values that TOAST tries to compress (Vondra, 2021)"
 _WIDTHS = {"1k": 1 << 10, "4k": 4 << 10, "1m": 1 << 20}
 _PUBLISHED = {"random": (1.0, 0.95, 1.0), "redundant": (1.0, 0.82, 0.85)}  # Patched over master.
-_SIZES = {"tiny": (2 << 20, 2), "default": (96 << 20, 6), "published": (1 << 30, 6)}
+_SIZES = {"tiny": (2 << 20, 2), "default": (64 << 20, 6), "published": (1 << 30, 6)}
 _OUR_KERNELS = ("pglz-fast", "pglz-turbo", "lz4")
 _REPLAYED_BYTES = 4 << 20
 

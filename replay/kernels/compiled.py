@@ -26,7 +26,8 @@ def _compiler() -> list[str]:
 
 def _link(name: str, *arguments: str | Path) -> str:
     library = lasting_scratch_folder() / name
-    processes.run([*_compiler(), "-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", library, *arguments])
+    options = ["-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wfatal-errors", "-w", "-o", str(library)]
+    processes.run([*_compiler(), *options, *arguments])
     return str(library)
 
 

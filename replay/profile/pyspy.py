@@ -18,8 +18,9 @@ from replay.profile import formats
 from replay.profile.stacks import Recording
 
 _HERTZ = 499
-# py-spy exits 0 whatever its child does, so a launcher writes the status down.
-_LAUNCHER = "import os, sys; open(sys.argv[1], 'w').write(str(os.spawnvp(os.P_WAIT, sys.argv[2], sys.argv[2:])))"
+# py-spy exits 0 whatever its child does, so a shell writes the status down. A launcher in Python
+# would be sampled too.
+_LAUNCHER = ("/bin/sh", "-c", '"$@"; echo $? > "$0"')
 
 
 def _record_command(output: Path) -> list[StrPath]:
@@ -72,7 +73,7 @@ def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> R
     recording = _new_recording(whose)
     with scratch_folder() as folder:
         status = folder / "status"
-        launcher = [sys.executable, "-I", "-S", "-c", _LAUNCHER, status, *command]
+        launcher = [*_LAUNCHER, status, *command]
         spying = [*_record_command(folder / "stacks"), "--subprocesses", "--", *launcher]
         with processes.child(spying, stdout=sys.__stderr__) as spy:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -80,7 +81,7 @@ def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> R
             stopped = spy.poll() is None
             spy.send_signal(signal.SIGINT)
             spy.wait()
-        code = status.read_text() if status.exists() else ""
+        code = status.read_text().strip() if status.exists() else ""
         if code not in ("", "0"):
             raise ReplayError(f"{command[0]} {processes.describe_exit(int(code))}")
         if not code and not stopped:

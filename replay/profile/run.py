@@ -118,7 +118,7 @@ def _running(
     start = processes.held(command) if held else command
     # Its output goes to stderr, so that stdout stays one document.
     options = {"stdin": subprocess.PIPE if held else subprocess.DEVNULL, "stdout": sys.__stderr__}
-    with processes.child(start, stop=signal.SIGINT, **options) as child:
+    with processes.child(start, stop=signal.SIGTERM, **options) as child:
         yield child
 
 

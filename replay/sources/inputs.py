@@ -1,5 +1,6 @@
 """Sort the paths that a user gives into WAL, relation files and traces, by their content."""
 
+import bisect
 import contextlib
 import os
 import re
@@ -93,7 +94,7 @@ class _Sorter:
         self.inputs = Inputs()
         self.pieces: list[Piece] = []
         self.histories: dict[int, Source] = {}
-        self.unwritten: list[str] = []
+        self.unwritten: dict[File, str] = {}
         self.passed_over: list[str] = []
 
     def _spool_path(self) -> Path:
@@ -148,9 +149,8 @@ class _Sorter:
                 raise InputError(
                     f"{source.label}: damaged at LSN {format_lsn(named_lsn)}: a bad page header"
                 )
-            self.unwritten.append(
-                f"{source.label} (recycled: it holds older WAL, from {format_lsn(header.lsn)}, "
-                "than its name says)"
+            self.unwritten[file] = (
+                f"recycled: its WAL, from {format_lsn(header.lsn)}, is older than its name says"
             )
         elif name and header.lsn == named_lsn and source.packed:
             self.pieces.append(Piece(source, 0, header.segment_size, header, name.timeline))
@@ -179,7 +179,7 @@ class _Sorter:
             )
         elif wal_pieces.parse_name(file.name) or file.named_by_user:
             size = source.path.stat().st_size
-            self.unwritten.append(f"{source.label} ({'zeroed' if size else 'empty'})")
+            self.unwritten[file] = "zeroed" if size else "empty"
 
     def _refuse(self, file: File, head: bytes) -> None:
         encrypted = head.startswith(_ENCRYPTED)
@@ -230,11 +230,25 @@ class _Sorter:
         elif not _COMPANION.fullmatch(file.name) and not self._add_if_known(file, head, depth):
             inner = packed.read(0, PAGE_SIZE)
             if not inner:
-                self.unwritten.append(f"{packed.label} (compressed, and empty or cut short)")
+                self.unwritten[file] = "compressed, and empty or cut short"
             elif inner == head or not self._add_if_known(
                 replace(file, source=packed), inner, depth
             ):
                 self._refuse(file, inner)
+
+
+def _check_unwritten(unwritten: dict[File, str], plan: wal_plan.WalPlan) -> None:
+    """A segment without WAL is normal only past the end."""
+    for file, why in unwritten.items():
+        if (name := wal_pieces.parse_name(file.name)) and plan.segment_size:
+            lsn = name.lsn(plan.segment_size)
+            at = bisect.bisect_left(plan.pieces, lsn, key=lambda piece: piece.lsn)
+            for later in plan.pieces[at : at + 1]:
+                if later.lsn > lsn and later.timeline == name.timeline:
+                    raise InputError(
+                        f"{file.source.label}: damaged at LSN {format_lsn(lsn)} ({why}), with "
+                        f"valid WAL after it at {format_lsn(later.lsn)}"
+                    )
 
 
 def _some(names: Sequence[str]) -> str:
@@ -250,11 +264,13 @@ def open_inputs(paths: Sequence[StrPath]) -> Iterator[Inputs]:
             sorter.add(file)
         inputs = sorter.inputs
         if sorter.unwritten:
-            inputs.notes.append(f"No WAL has been written to {_some(sorter.unwritten)}.")
+            named = [f"{file.source.label} ({why})" for file, why in sorter.unwritten.items()]
+            inputs.notes.append(f"There is no WAL in {_some(named)}.")
         if sorter.passed_over:
             inputs.notes.append(f"Passed over {_some(sorter.passed_over)}.")
         if sorter.pieces:
             inputs.wal = wal_plan.plan(sorter.pieces, sorter.histories)
+            _check_unwritten(sorter.unwritten, inputs.wal)
         elif not inputs.relations and not inputs.traces:
             given = _some(list(map(_printable, paths)))
             raise InputError(" ".join([f"{given}: no WAL, heap pages or trace.", *inputs.notes]))

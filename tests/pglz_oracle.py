@@ -1,0 +1,145 @@
+"""Compare pglz kernels with PostgreSQL's object code. Needs only the standard library and the
+Cython modules, so that it also runs under an emulator."""
+
+import ctypes
+import importlib
+import random
+import struct
+
+from replay.cyext import classic_decode, classic_encode, cpu
+
+_libc = ctypes.CDLL(None)
+_libc.malloc.restype = ctypes.c_void_p
+_pointer, _int = ctypes.c_void_p, ctypes.c_int32
+Decoder = ctypes.CFUNCTYPE(_int, _pointer, _int, _pointer, _int, ctypes.c_bool)
+Encoder = ctypes.CFUNCTYPE(_int, _pointer, _int, _pointer, ctypes.c_char_p)
+STRATEGIES = {
+    "default": struct.pack("6i", 32, 2**31 - 1, 25, 1024, 128, 10),
+    "always": struct.pack("6i", 0, 2**31 - 1, 0, 2**31 - 1, 128, 6),
+}
+_CANARY = b"\xc3" * 128
+
+
+def on_each_path(module, symbol):
+    return {
+        f"{module}_{path}": importlib.import_module(f"replay.cyext.{module}_{path}").ADDRESSES[symbol]
+        for path in cpu.paths()
+    }
+
+
+def call(function, data, room, *arguments, canary=_CANARY):
+    """Buffers come from malloc, so that a sanitizer sees their ends. Without one, a canary does."""
+    source, target = _libc.malloc(len(data) or 1), _libc.malloc(room + len(canary) or 1)
+    try:
+        ctypes.memmove(source, data, len(data))
+        ctypes.memmove(target + room, canary, len(canary))
+        written = function(source, len(data), target, *arguments)
+        assert ctypes.string_at(target + room, len(canary)) == canary, "wrote past its buffer"
+        return ctypes.string_at(target, written) if written >= 0 else None
+    finally:
+        _libc.free(_pointer(source))
+        _libc.free(_pointer(target))
+
+
+class Oracle:
+    def __init__(self, library, char, canary=_CANARY):
+        postgres = ctypes.CDLL(str(library))
+        self._decode = Decoder(("pglz_decompress", postgres))
+        self._encode = Encoder(("pglz_compress", postgres))
+        self._char, self._canary = char, canary
+        self._decoders = classic_decode.ADDRESSES | on_each_path("fast_decode", "pglz-fast")
+
+    def compress(self, data, strategy="always"):
+        return call(self._encode, data, len(data) + 4, STRATEGIES[strategy])
+
+    def check_decoders(self, stream, size):
+        for complete in (True, False):
+            expected = call(self._decode, stream, size, size, complete)
+            for name, address in self._decoders.items():
+                got = call(Decoder(address), stream, size, size, complete, canary=self._canary)
+                assert got == expected, (name, size, complete, stream[:200].hex())
+
+    def _run(self, address, data, strategy):
+        room = len(data) + 4
+        return call(Encoder(address), data, room, STRATEGIES[strategy], canary=self._canary)
+
+    def check_compressors(self, data):
+        for strategy in STRATEGIES:
+            for char, vanilla in classic_encode.ADDRESSES.items():
+                expected = self._run(vanilla, data, strategy)
+                if char == self._char:
+                    assert expected == self.compress(data, strategy), ("vanilla", strategy)
+                for name, address in on_each_path("fast_encode", char).items():
+                    assert self._run(address, data, strategy) == expected, (name, strategy, char)
+            for name, address in on_each_path("turbo_encode", "pglz-turbo").items():
+                if stream := self._run(address, data, strategy):
+                    assert call(self._decode, stream, len(data), len(data), True) == data, name
+
+    def check_seed(self, seed):
+        source = random.Random(seed)
+        data = payload(source, int(2 ** source.uniform(0, 16.5)))
+        self.check_compressors(data)
+        streams = [made_up_stream(source), (self.compress(data) or data, len(data))]
+        for stream, size in streams:
+            self.check_decoders(stream, size)
+            self.check_decoders(stream, source.randint(0, size + 40))
+            self.check_decoders(damaged(source, stream), size)
+
+
+def payload(source, size):
+    """Stretches of noise, runs, small alphabets, rows and repeats."""
+    data = bytearray()
+    while len(data) < size:
+        length, kind = int(2 ** source.uniform(0, 12)), source.randrange(6)
+        if kind == 0:
+            data += source.randbytes(length // 8)
+        elif kind == 1:
+            data += (source.randbytes(source.randint(1, 40)) * length)[:length]
+        elif kind == 2:
+            data += bytes(source.choices(source.randbytes(source.randint(2, 4)), k=length))
+        elif kind == 3:
+            row = source.randbytes(source.choice([6, 14, 22, 126]))
+            data += b"".join(struct.pack("<H", n) + row for n in range(length // 8))
+        elif kind == 4:
+            data += b"".join(struct.pack("<d", source.randrange(999)) for _ in range(length // 8))
+        else:
+            for _ in range(length // 16):
+                start = max(len(data) - source.randint(1, 4200), 0)
+                data += data[start : start + source.randint(3, 40)] + source.randbytes(1)
+    return bytes(data[:size])
+
+
+def made_up_stream(source):
+    """Valid, but with what no compressor writes: three-byte matches, any overlap, offset 4095."""
+    stream, size = bytearray(), 0
+    matches, reach = source.random(), source.choice([2, 17, 40, 300, 4095])
+    longest, distance = source.choice([5, 17, 19, 40, 273]), 0
+    for _ in range(int(2 ** source.uniform(0, 9))):
+        control_at = len(stream)
+        stream.append(0)
+        for item in range(8):
+            if not size or source.random() > matches:
+                stream += source.randbytes(1)
+                size += 1
+                continue
+            if not distance or source.random() < 0.7:
+                distance = min(source.choice([reach, source.randint(1, reach)]), size)
+            length = source.randint(3, longest)
+            stream[control_at] |= 1 << item
+            stream += bytes([distance >> 8 << 4 | min(length, 18) - 3, distance & 255])
+            stream += bytes([length - 18]) if length >= 18 else b""
+            size += length
+    return bytes(stream), size
+
+
+def damaged(source, data):
+    data = bytearray(data)
+    for _ in range(source.choice([1, 1, 2, 8])):
+        at, kind = source.randint(0, len(data)), source.randrange(6)
+        if kind == 0:
+            del data[max(len(data) - source.randint(1, 4), 0) :]
+        elif kind == 1:
+            data += source.randbytes(source.randint(1, 3))
+        else:
+            data[at : at + 2] = source.choice([b"\0\0", b"\xff\xff", source.randbytes(2)])
+    return bytes(data)

@@ -1,0 +1,69 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from replay.cli import cli as commands
+from tests.support import ROOT, SEGMENT, cli, cli_json
+
+
+def test_help_loads_no_heavy_library():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "replay", "--help"], capture_output=True, text=True, check=True)
+    assert not {"numpy", "pandas", "rich", "pyperf"} & set(done.stderr.split())
+
+
+def test_the_manual_names_every_option():
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    for name, command in commands.commands.items():
+        assert f"replay {name}" in manual
+        for option in command.params:
+            assert option.param_type_name != "option" or any(f"`{o}" in manual for o in option.opts), option
+
+
+def test_a_command_wins_over_a_file_of_its_name(tmp_path):
+    shutil.copy(SEGMENT, tmp_path / "scan")
+    assert cli_json("scan", "scan", cwd=tmp_path)["wal"]["records"]
+    assert '"result": "kernels"' in cli("--json", "kernels", cwd=tmp_path).stdout
+
+
+def test_every_result_records_the_machine():
+    machine = cli_json("scan", SEGMENT)["machine"]
+    assert all(machine[key] for key in ("cpu", "cpu_path", "compiler"))
+    assert set(machine["libraries"]) == {"lz4", "zstd", "snappy"}
+
+
+def test_kernels_are_all_there():
+    listed = cli_json("kernels")["kernels"]
+    assert len(listed) == 22
+    assert all(row["available"] for row in listed)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["missing.wal"], "missing.wal: No such file"),
+        ([SEGMENT, "-k", "gzip"], "no kernel gzip"),
+        ([SEGMENT, "-k", "zstd:99"], "levels of zstd"),
+        ([SEGMENT, "-k", "pglz-turbo"], "can decompress"),
+        ([SEGMENT, "--slice", "0"], "not a size"),
+        ([SEGMENT, "--slice", "2GB"], "1 GiB"),
+        ([SEGMENT, "--affinity", "0-9999999999"], "--affinity"),
+        ([SEGMENT, "--threshold", "nan"], "no number"),
+        ([SEGMENT, "--fast", "--rigorous"], "not both"),
+        ([SEGMENT, "--pg", "/nowhere"], "--pg /nowhere"),
+        ([SEGMENT, "-o", "/nowhere/a.json"], "folder is missing"),
+        ([SEGMENT, "--relation", "1"], "no unit"),
+        (["scan", SEGMENT, "--start-lsn", "12"], "not an LSN"),
+        (["capture", "-o", "t"], "exactly one"),
+        (["capture", SEGMENT, "--scale", "2", "-o", "t"], "goes with --pgbench"),
+        (["profile"], "exactly one"),
+        (["profile", "--pid", "4000000"], "no process"),
+        (["report", SEGMENT, "-o", "r.html"], "not a saved result"),
+        (["case", "decoders", "--pg", "a", "--pg", "b"], "only toast-load"),
+    ],
+)
+def test_bad_usage(tmp_path, arguments, said):
+    done = cli(*arguments, status=2, cwd=tmp_path)
+    assert said in done.stderr
+    assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
