@@ -15,12 +15,13 @@ cdef inline int32_t pglz_classic_decompress(
     cdef const uint8_t *source_end = source + source_size
     cdef uint8_t *out = target
     cdef uint8_t *out_end = target + raw_size
-    cdef uint32_t control  # Its bits sit below a marker bit.
+    cdef uint32_t control, item
     cdef Py_ssize_t length, distance
     while source < source_end and out < out_end:
-        control = source[0] | 256
+        control = source[0]
         source += 1
-        while (control != 1) & (source < source_end) & (out < out_end):
+        item = 0
+        while (item < 8) & (source < source_end) & (out < out_end):
             if control & 1:
                 if seldom(source_end - source < 2):
                     return -1
@@ -52,6 +53,7 @@ cdef inline int32_t pglz_classic_decompress(
                 out += 1
                 source += 1
             control >>= 1
+            item += 1
     if check_complete and (source != source_end or out != out_end):
         return -1
     return <int32_t>(out - target)

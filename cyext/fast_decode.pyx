@@ -48,6 +48,11 @@ cdef struct Progress:
     uint8_t *end
     uint32_t control
 
+cdef struct Earlier:
+    const uint8_t *target
+    const uint8_t *source
+    size_t length
+
 cdef Patterns patterns
 cdef Shapes shapes
 fill_patterns(&patterns)
@@ -113,6 +118,16 @@ cdef Outcome decode_items(Progress *progress) noexcept nogil:
     return GOING
 
 
+cdef inline const uint8_t *follow(
+    Earlier *earlier, const uint8_t *target, const uint8_t *source, size_t length
+) noexcept nogil:
+    """Rows repeat the row before. Reading where that one read spares the wait for its stores."""
+    if source == earlier.target and length <= earlier.length:
+        source = earlier.source
+    earlier[0] = Earlier(target, source, length)
+    return source
+
+
 cdef Outcome decode_groups(Progress *progress) noexcept nogil:
     # Item n of the open group is at `at + n` and goes to `out + n`; each match moves both on.
     cdef const uint8_t *at = progress.at
@@ -125,10 +140,7 @@ cdef Outcome decode_groups(Progress *progress) noexcept nogil:
     cdef uint64_t control
     cdef size_t item, length, distance
     cdef bint third_byte
-    # Rows repeat the row before. Reading where that one read spares the wait for its stores.
-    cdef const uint8_t *row = NULL
-    cdef const uint8_t *row_source = NULL
-    cdef size_t row_length = 0
+    cdef Earlier long_match = Earlier(NULL, NULL, 0), short_match = long_match
     while at < last_group and out < last_out:
         control = at[0]
         at += 1
@@ -155,15 +167,12 @@ cdef Outcome decode_groups(Progress *progress) noexcept nogil:
                 if seldom(distance < length):
                     copy_repeating(&patterns, target, distance, length)
                 else:
-                    if source == row and length <= row_length:
-                        source = row_source
-                    row = target
-                    row_source = source
-                    row_length = length
-                    copy_apart(target, source, length)
+                    copy_apart(target, follow(&long_match, target, source, length), length)
             elif seldom(distance < length):
                 copy_repeating(&patterns, target, distance, length)
             else:
+                if HAS_SHUFFLE:  # Without batches this loop also gets text, which only loses by it.
+                    source = follow(&short_match, target, source, length)
                 copy16(target, source)
             copy8(target + length, at + item + 2)
             at += 1
