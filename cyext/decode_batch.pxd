@@ -30,8 +30,8 @@ from simd cimport (
 
 cdef enum:
     GROUP_MARGIN = 33  # A control byte and the vector that is loaded after it.
-    BATCH_INPUT = 2048
-    BATCH_MATCHES = 256
+    BATCH_INPUT = 4096
+    BATCH_MATCHES = 512
     LANES = 16  # Arrays are worked in whole vectors, and those read backwards start one late.
     SLOTS = LANES + BATCH_MATCHES + LANES
     NEAR = 64  # A source this close is still on its way to the cache.

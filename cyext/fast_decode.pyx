@@ -37,7 +37,9 @@ cdef enum:
     NO_ITEMS = 1  # Control bits sit below a marker bit, so this is a used-up control byte.
     GROUP_OUTPUT_MARGIN = 8 * LONG_MATCH + APART_MARGIN
     SMALLEST_FOR_BATCHES = 400
-    LONG_MATCH_RATIO = 7
+    # A stream's ratio says what its items are like, and so which loop suits it.
+    PHRASE_RATIO = 4
+    ROW_RATIO = 8
     RUN_RATIO = 40
 
 cdef struct Progress:
@@ -111,7 +113,10 @@ cdef Outcome decode_items(Progress *progress) noexcept nogil:
             else:
                 at += 2
             length = min(length, room)
-            copy_within(&patterns, out, distance, length, room)
+            if length <= 16 <= room and distance >= length:
+                copy16(out, out - distance)
+            else:
+                copy_within(&patterns, out, distance, length, room)
             out += length
     progress.at = at
     progress.out = out
@@ -128,7 +133,12 @@ cdef inline const uint8_t *follow(
     return source
 
 
-cdef Outcome decode_groups(Progress *progress) noexcept nogil:
+cdef void repeat(uint8_t *target, const uint8_t *source, size_t length) noexcept nogil:
+    """Not inline, which leaves the loop below its registers."""
+    copy_repeating(&patterns, target, target - source, length)
+
+
+cdef inline Outcome decode_groups(Progress *progress, bint follow_short) noexcept nogil:
     # Item n of the open group is at `at + n` and goes to `out + n`; each match moves both on.
     cdef const uint8_t *at = progress.at
     cdef const uint8_t *last_group = progress.source_end - GROUP_MARGIN
@@ -165,13 +175,13 @@ cdef Outcome decode_groups(Progress *progress) noexcept nogil:
                 if third_byte:
                     at += 1
                 if seldom(distance < length):
-                    copy_repeating(&patterns, target, distance, length)
+                    repeat(target, source, length)
                 else:
                     copy_apart(target, follow(&long_match, target, source, length), length)
             elif seldom(distance < length):
-                copy_repeating(&patterns, target, distance, length)
+                repeat(target, source, length)
             else:
-                if HAS_SHUFFLE:  # Without batches this loop also gets text, which only loses by it.
+                if follow_short:
                     source = follow(&short_match, target, source, length)
                 copy16(target, source)
             copy8(target + length, at + item + 2)
@@ -183,6 +193,14 @@ cdef Outcome decode_groups(Progress *progress) noexcept nogil:
     progress.at = at
     progress.out = out
     return GOING
+
+
+cdef Outcome decode_phrases(Progress *progress) noexcept nogil:
+    return decode_groups(progress, False)
+
+
+cdef Outcome decode_rows(Progress *progress) noexcept nogil:
+    return decode_groups(progress, True)
 
 
 cdef const uint8_t *split_batch(
@@ -235,10 +253,10 @@ cdef int32_t pglz_fast_decompress(
         control=NO_ITEMS,
     )
     cdef Outcome outcome = GOING
-    if HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // LONG_MATCH_RATIO < size:
+    if HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // PHRASE_RATIO < size:
         outcome = decode_batches(&progress)
     elif raw_size > GROUP_OUTPUT_MARGIN and size > max(GROUP_MARGIN, raw_size // RUN_RATIO):
-        outcome = decode_groups(&progress)
+        outcome = (decode_phrases if raw_size // ROW_RATIO < size else decode_rows)(&progress)
     if outcome == FULL:  # A batch never takes the last bytes, so input is left over.
         return -1 if check_complete else raw_size
     if outcome == CORRUPT or decode_items(&progress) == CORRUPT:

@@ -5,7 +5,6 @@ from libc.string cimport memcpy, memset
 
 from simd cimport (
     HAS_SHUFFLE,
-    copy8,
     copy16,
     copy32,
     load16,
@@ -35,16 +34,18 @@ cdef inline void fill_patterns(Patterns *patterns) noexcept nogil:
 cdef inline void copy_apart(uint8_t *out, const uint8_t *source, size_t length) noexcept nogil:
     """For a match that does not overlap its source. Writes up to APART_MARGIN past it."""
     cdef size_t done = 128
-    copy16(out, source)
-    copy16(out + 16, source + 16)
-    if length > 32:
-        copy32(out + 32, source + 32)
-        if length > 64:
-            copy32(out + 64, source + 64)
-            copy32(out + 96, source + 96)
-            while done < length:
-                copy32(out + done, source + done)
-                done += 32
+    if length <= 32:  # A wide store that overlaps the one before costs more than two narrow ones.
+        copy16(out, source)
+        copy16(out + 16, source + 16)
+        return
+    copy32(out, source)
+    copy32(out + 32, source + 32)
+    if length > 64:
+        copy32(out + 64, source + 64)
+        copy32(out + 96, source + 96)
+        while done < length:
+            copy32(out + done, source + done)
+            done += 32
 
 
 cdef inline v32 short_pattern(
@@ -123,14 +124,16 @@ cdef inline void copy_within(
     if length >= 512:
         copy_run(patterns, out, distance, length)
         return
-    if room > REPEAT_MARGIN:
-        length = min(length, room - REPEAT_MARGIN)
+    if length + REPEAT_MARGIN <= room:
         copy_repeating(patterns, out, distance, length)
-        out += length
-    if distance >= 8:
-        while end - out >= 8:
-            copy8(out, out - distance)
-            out += 8
-    while out < end:
-        out[0] = (out - distance)[0]
-        out += 1
+    elif distance >= length:
+        memcpy(out, out - distance, length)
+    elif distance == 1:
+        memset(out, (out - 1)[0], length)
+    else:
+        if room > REPEAT_MARGIN:
+            copy_repeating(patterns, out, distance, room - REPEAT_MARGIN)
+            out += room - REPEAT_MARGIN
+        while out < end:
+            out[0] = (out - distance)[0]
+            out += 1
