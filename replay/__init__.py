@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from replay.reading import Reading as Reading
-    from replay.selection import Selection as Selection
-    from replay.trace import Trace as Trace
     from replay.advice.run import advise as advise
     from replay.bench.run import benchmark as benchmark
-    from replay.capturing import capture_files as capture_files
-    from replay.capturing import capture_pgbench as capture_pgbench
-    from replay.capturing import capture_server as capture_server
+    from replay.capturing.files import capture_files as capture_files
+    from replay.capturing.pgbench import capture_pgbench as capture_pgbench
+    from replay.capturing.server import capture_server as capture_server
+    from replay.cases.run import run_case as run_case
     from replay.diagnosis import doctor as doctor
     from replay.kernels.listing import list_kernels as list_kernels
     from replay.profile.run import profile_command as profile_command
@@ -21,10 +19,12 @@ if TYPE_CHECKING:
     from replay.profile.run import profile_process as profile_process
     from replay.profile.run import profile_replay as profile_replay
     from replay.profile.run import profile_server as profile_server
+    from replay.reading import Reading as Reading
     from replay.reading import read as read
-    from replay.cases.run import run_case as run_case
     from replay.reading import scan as scan
     from replay.report.run import write_report as write_report
+    from replay.selection import Selection as Selection
+    from replay.trace import Trace as Trace
 
 # Loaded on first use, so that `replay --help` and `replay.pglz` do not wait for NumPy.
 _HOMES = {
@@ -33,9 +33,9 @@ _HOMES = {
     "Trace": "trace",
     "advise": "advice.run",
     "benchmark": "bench.run",
-    "capture_files": "capturing",
-    "capture_pgbench": "capturing",
-    "capture_server": "capturing",
+    "capture_files": "capturing.files",
+    "capture_pgbench": "capturing.pgbench",
+    "capture_server": "capturing.server",
     "doctor": "diagnosis",
     "list_kernels": "kernels.listing",
     "profile_command": "profile.run",

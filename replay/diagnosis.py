@@ -12,8 +12,8 @@ import numpy as np
 
 from replay import pglz, processes
 from replay.errors import ReplayError
-from replay.files import StrPath, scratch_folder
-from replay.kernels import registry, system
+from replay.files import Json, StrPath, scratch_folder
+from replay.kernels import libraries, registry
 from replay.postgres import installation
 from replay.postgres.cluster import temporary_cluster
 from replay.profile.run import Profiler, profile_replay
@@ -21,7 +21,6 @@ from replay.progress import Progress, silent
 from replay.reading import Reading
 from replay.results import Result
 from replay.sources.streams import load_libarchive
-from replay.summary import Json
 
 _NOISY = 0.05
 
@@ -47,7 +46,10 @@ def _profiler(name: Profiler, payload: Path) -> str:
             f"{name} took {result['samples']} samples but named no decoder; reinstall replay "
             "without stripping its symbols"
         )
-    return f"{result['samples']} samples, {result['whole_stacks']:.0%} whole, of {result['denominator']}"
+    return (
+        f"{result['samples']} samples, {result['whole_stacks']:.0%} whole, of "
+        f"{result['denominator']}"
+    )
 
 
 def _noise() -> str:
@@ -90,7 +92,7 @@ def doctor(pg: StrPath | None = None, progress: Progress = silent) -> Result:
         checks: dict[str, Callable[[], str]] = {
             "PostgreSQL server": lambda: _server(pg),
             "PostgreSQL's pglz": lambda: registry.resolve("postgres", "decompress", pg).description,
-            **{f"lib{name}": library.version for name, library in system.LIBRARIES.items()},
+            **{f"lib{name}": library.version for name, library in libraries.LIBRARIES.items()},
             "libarchive": lambda: str(load_libarchive().ffi.version_number()),
             "perf": lambda: _profiler("perf", payload),
             "py-spy": lambda: _profiler("py-spy", payload),

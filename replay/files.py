@@ -6,10 +6,12 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from replay.errors import ReplayError
 
 StrPath = str | os.PathLike[str]
+Json = dict[str, Any]
 
 _NEVER_READ = (".json", ".html", ".md", ".txt", ".csv")  # Passed over in a folder of inputs.
 

@@ -59,4 +59,4 @@ class Estimate:
             return "faster"
         if high < 1 / (1 + margin):
             return "slower"
-        return "same" if 1 / (1 + _RESOLUTION) < low and high < 1 + _RESOLUTION else "too noisy"
+        return "same" if low > 1 / (1 + _RESOLUTION) and high < 1 + _RESOLUTION else "too noisy"

@@ -8,8 +8,8 @@ from pathlib import Path
 import replay
 from replay import cpu
 from replay.cyext.cpu import compiler
-from replay.kernels import system
-from replay.summary import Json
+from replay.files import Json
+from replay.kernels import libraries
 
 
 def describe() -> Json:
@@ -24,6 +24,6 @@ def describe() -> Json:
         "cpu_path": cpu.path(),
         "compiler": compiler(),
         "python": platform.python_version(),
-        "libraries": system.versions(),
+        "libraries": libraries.versions(),
         "replay": replay.__version__,
     }

@@ -60,7 +60,7 @@ def child(
 
 def run(command: Sequence[StrPath], **options: Any) -> str:
     """Run a command to its end and return what it printed."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with child(command, text=True, errors="replace", **pipes | options) as process:
         output, errors = process.communicate()
     if process.returncode:

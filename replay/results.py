@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from replay import machine
 from replay.errors import InputError
-from replay.files import StrPath, write_text
-from replay.summary import Json
+from replay.files import Json, StrPath, write_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -21,7 +21,7 @@ def scramble(values: Array) -> Array:
     values = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> 31
+    return np.asarray(values ^ values >> 31)
 
 
 @dataclass
@@ -45,7 +45,8 @@ class _Stratum:
         costs = np.concatenate([batch.raw_sizes for batch in self.batches]) + _COST_OF_A_ROW
         spent = np.cumsum(costs[order])
         # A few huge units get more room, since a handful represents nothing.
-        fitting = max(spent.searchsorted(budget), min(_FEWEST, spent.searchsorted(4 * budget)), 1)
+        within, stretched = map(int, spent.searchsorted([budget, 4 * budget]))
+        fitting = max(within, min(_FEWEST, stretched), 1)
         beyond = keys[order[fitting:]]
         beyond = beyond[beyond > keys[order[fitting - 1]]] if len(beyond) else beyond
         self.threshold = beyond[0] if len(beyond) else self.threshold

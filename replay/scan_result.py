@@ -1,7 +1,8 @@
 """What `scan` and `capture` report."""
 
+from replay.files import Json
 from replay.results import Result
-from replay.summary import Json, Summary, Totals
+from replay.summary import Summary, Totals
 from replay.units import DATUM_KINDS, Kind, Method, format_lsn
 
 _TOP_RELATIONS = 10

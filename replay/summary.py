@@ -2,14 +2,13 @@
 
 import hashlib
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from replay.errors import InputError
+from replay.files import Json
 from replay.units import Kind, Mark, Method, Origin, Units, format_lsn
-
-Json = dict[str, Any]
 
 
 class Group(NamedTuple):
@@ -154,4 +153,4 @@ class Summary:
         groups = {Group(*row[:4]): Totals(*map(float, row[4:])) for row in stored["groups"]}
         wal = WalFacts(**stored["wal"]) if stored["wal"] else None
         columns = [ColumnFacts(**column) for column in stored["columns"]]
-        return cls(**stored | {"groups": groups, "wal": wal, "columns": columns})
+        return replace(cls(**stored), groups=groups, wal=wal, columns=columns)

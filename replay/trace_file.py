@@ -19,6 +19,7 @@ VERSION = 1
 _BATCH_BYTES = 16 << 20
 _LARGEST_RATIO = 255  # lz4's; pglz stays below it, and zstd is only used for pages.
 _COPIED = ("block", "fork", "hole_offset", "hole_length", "weight")
+_NUMPY_TYPES = {pa.int32(): "i4", pa.int64(): "i8", pa.uint64(): "u8", pa.float64(): "f8"}
 
 SCHEMA = pa.schema(
     [
@@ -43,30 +44,53 @@ SCHEMA = pa.schema(
 )
 
 
+# pyarrow's own conversions from and to NumPy import pandas, which doubles a small command's time.
+def _column(kind: Any, values: Array | Blobs, valid: Array | None = None) -> Any:
+    if isinstance(values, Blobs):
+        packed = values.packed()
+        edges = np.append(packed.offsets, len(packed.data))
+        buffers = [edges.astype(np.int32 if kind == pa.string() else np.int64), packed.data]
+    elif kind == pa.bool_():
+        buffers = [np.packbits(values, bitorder="little")]
+    else:
+        buffers = [np.ascontiguousarray(values, _NUMPY_TYPES[kind])]
+    bitmap = valid if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [bitmap, *map(pa.py_buffer, buffers)])
+
+
+def _numbers(column: Any) -> Array:
+    """Nulls read as 0."""
+
+    def bits(buffer: Any) -> Array:
+        unpacked = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+        return unpacked[column.offset :][: len(column)]
+
+    valid, data = column.buffers()
+    if column.type == pa.bool_():
+        return bits(data)
+    values = np.frombuffer(data, _NUMPY_TYPES[column.type], column.offset + len(column))
+    return values[column.offset :] * bits(valid) if column.null_count else values[column.offset :]
+
+
 def to_batch(units: Units) -> Any:
     rows = units.rows
-    streams = units.streams.packed()
 
-    def spelled(names: Iterable[str | None], field: str) -> Any:
-        return pa.array(list(names), pa.string()).take(rows[field].astype(np.int64))
+    def spelled(names: Iterable[str | None], field: str) -> Blobs:
+        return Blobs.of([(name or "").encode() for name in names]).select(rows[field])
 
-    edges = np.append(streams.offsets, len(streams.data))
-    columns = {
+    columns: dict[str, Array | Blobs] = {
         "kind": spelled(Kind.__members__, "kind"),
         "method": spelled(Method.__members__, "method"),
-        "raw_size": units.raw_sizes,
         "stored_size": units.stored_sizes,
-        "stream_size": streams.sizes,
-        "lsn": pa.array(rows["lsn"].copy(), mask=rows["lsn"] == 0),
         "relation": spelled((origin.relation for origin in units.origins), "origin"),
-        "column": spelled((origin.column for origin in units.origins), "origin"),
-        **{name: rows[name].copy() for name in _COPIED},
-        **{mark.name: rows["marks"] & mark != 0 for mark in Mark},
-        "stream": pa.Array.from_buffers(
-            pa.large_binary(), len(rows), [None, pa.py_buffer(edges), pa.py_buffer(streams.data)]
-        ),
+        "column": (names := spelled((origin.column for origin in units.origins), "origin")),
+        **{name: rows[name] for name in ("raw_size", "stream_size", "lsn", *_COPIED)},
+        **{name: rows["marks"] & mark != 0 for name, mark in Mark.__members__.items()},
+        "stream": units.streams,
     }
-    return pa.RecordBatch.from_pydict(columns, SCHEMA)
+    valid = {"lsn": rows["lsn"] != 0, "column": names.sizes > 0}
+    arrays = [_column(field.type, columns[field.name], valid.get(field.name)) for field in SCHEMA]
+    return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
 
 
 def _checksum(units: Units, start: int) -> int:
@@ -108,7 +132,7 @@ def _codes(column: Any, names: Iterable[str]) -> Array:
     encoded = column.dictionary_encode()
     known = list(names)
     codes = np.array([known.index(name) for name in encoded.dictionary.to_pylist()], np.uint8)
-    return codes[encoded.indices.to_numpy()]
+    return codes[_numbers(encoded.indices)]
 
 
 def _from_batch(batch: Any) -> Units:
@@ -120,7 +144,7 @@ def _from_batch(batch: Any) -> Units:
         batch[name].dictionary_encode(null_encoding="encode") for name in ("relation", "column")
     )
     width = len(columns.dictionary)
-    pairs = relations.indices.to_numpy().astype(np.int64) * width + columns.indices.to_numpy()
+    pairs = _numbers(relations.indices).astype(np.int64) * width + _numbers(columns.indices)
     used, origin = np.unique(pairs, return_inverse=True)
     origins = [
         Origin(str(relations.dictionary[n // width]), columns.dictionary[n % width].as_py())
@@ -132,10 +156,10 @@ def _from_batch(batch: Any) -> Units:
         origin=origin,
         kind=_codes(batch["kind"], Kind.__members__),
         method=_codes(batch["method"], Method.__members__),
-        raw_size=batch["raw_size"].to_numpy(),
-        lsn=batch["lsn"].fill_null(0).to_numpy(),
-        marks=sum(batch[mark.name].to_numpy(zero_copy_only=False) * mark.value for mark in Mark),
-        **{name: batch[name].to_numpy() for name in _COPIED},
+        raw_size=_numbers(batch["raw_size"]),
+        lsn=_numbers(batch["lsn"]),
+        marks=sum(_numbers(batch[mark.name]) * mark.value for mark in Mark),
+        **{name: _numbers(batch[name]) for name in _COPIED},
     )
 
 

@@ -122,7 +122,7 @@ class Units:
     def stored_sizes(self) -> Array:
         """As pg_waldump counts a page image, and pg_column_size a datum."""
         rows = self.rows
-        return header_bytes(rows["kind"], rows["method"] != Method.none) + rows["stream_size"]
+        return header_bytes(rows["kind"], rows["method"] != Method.none) + self.streams.sizes
 
     def select(self, which: Array | slice) -> "Units":
         return Units(self.rows[which], self.data, self.origins)

@@ -22,7 +22,9 @@ _CANARY = b"\xc3" * 128
 
 def on_each_path(module, symbol):
     return {
-        f"{module}_{path}": importlib.import_module(f"replay.cyext.{module}_{path}").ADDRESSES[symbol]
+        f"{module}_{path}": importlib.import_module(f"replay.cyext.{module}_{path}").ADDRESSES[
+            symbol
+        ]
         for path in cpu.paths()
     }
 

@@ -20,7 +20,9 @@ PAGE = 8192
 
 
 def cli(*arguments, status=0, **options):
-    done = subprocess.run([*REPLAY, *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [*REPLAY, *map(str, arguments)], capture_output=True, text=True, **options
+    )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

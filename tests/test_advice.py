@@ -20,14 +20,25 @@ def runs(postgres, tmp_path_factory):
     outcomes = {}
     for setting in SETTINGS:
         folder = tmp_path_factory.mktemp(setting)
-        with temporary_cluster(postgres, workloads.QUIET | {"wal_compression": setting}, segment_mib=1) as cluster:
+        with temporary_cluster(
+            postgres, workloads.QUIET | {"wal_compression": setting}, segment_mib=1
+        ) as cluster:
             cluster.pgbench("-i", "-q")
             script = workloads.add_documents(cluster)
             with workloads.written_wal(cluster) as wal:
                 start = cluster.insert_lsn()
                 for stage in range(3):
                     cluster.sql("checkpoint")
-                    cluster.pgbench("-n", "-t", 400, "-b", "tpcb-like@19", "-f", f"{script}@1", f"--random-seed={stage}")
+                    cluster.pgbench(
+                        "-n",
+                        "-t",
+                        400,
+                        "-b",
+                        "tpcb-like@19",
+                        "-f",
+                        f"{script}@1",
+                        f"--random-seed={stage}",
+                    )
                 size = cluster.insert_lsn() - start
             for segment in wal.segments:
                 shutil.copy(segment, folder)
@@ -35,9 +46,13 @@ def runs(postgres, tmp_path_factory):
     return outcomes
 
 
-@pytest.mark.parametrize(("written_with", "sample_bytes"), [("pglz", None), ("off", None), ("zstd", 8 << 20)])
+@pytest.mark.parametrize(
+    ("written_with", "sample_bytes"), [("pglz", None), ("off", None), ("zstd", 8 << 20)]
+)
 def test_wal_predictions_match_real_servers(runs, written_with, sample_bytes):
-    wal = replay.advise(runs[written_with][0], reading=replay.Reading(datums=False), sample_bytes=sample_bytes)["wal"]
+    wal = replay.advise(
+        runs[written_with][0], reading=replay.Reading(datums=False), sample_bytes=sample_bytes
+    )["wal"]
     assert wal["current"] == written_with
     assert wal["image_bytes"][written_with] == runs[written_with][1]
     for row in wal["settings"]:
@@ -61,21 +76,30 @@ def tables(postgres):
                 cluster.sql(f"alter table documents alter {column} set storage external")
             cluster.pgbench("-n", "-t", 400, "-f", script, "--random-seed=1")
             for row in range(1, 60):
-                cluster.sql("insert into documents (noise) values (%s)", source.randbytes(3000 + row))
+                cluster.sql(
+                    "insert into documents (noise) values (%s)", source.randbytes(3000 + row)
+                )
             # Copying keeps each value as it is stored.
-            cluster.sql(f'create table "{method}; x" (like documents including storage); insert into "{method}; x" table documents; truncate documents')
+            cluster.sql(
+                f'create table "{method}; x" (like documents including storage); insert into '
+                f'"{method}; x" table documents; truncate documents'
+            )
         cluster.restart(default_toast_compression="pglz")
         yield cluster
 
 
 def column_advice(cluster, tmp_path, method, **options):
-    replay.capture_server(cluster.dsn, tmp_path / "t", selection=replay.Selection(relations=f"{method}; x"), **options)
+    replay.capture_server(
+        cluster.dsn, tmp_path / "t", selection=replay.Selection(relations=f"{method}; x"), **options
+    )
     advice = replay.advise(tmp_path / "t")
     return advice, {column["column"]: column for column in advice["columns"]}
 
 
 def real_size(cluster, method, column):
-    query = SQL("select sum(pg_column_size({})) from {}").format(Identifier(column), Identifier(f"{method}; x"))
+    query = SQL("select sum(pg_column_size({})) from {}").format(
+        Identifier(column), Identifier(f"{method}; x")
+    )
     return cluster.value(query)
 
 
@@ -83,8 +107,12 @@ def real_size(cluster, method, column):
 def test_column_predictions_match_real_tables(tables, tmp_path, written_with):
     _, columns = column_advice(tables, tmp_path, written_with)
     for name in COLUMNS:
-        predicted = {method: row["stored_bytes"] for method, row in columns[name]["by_method"].items()}
-        assert predicted == pytest.approx({m: real_size(tables, m, name) for m in predicted}, rel=0.02)
+        predicted = {
+            method: row["stored_bytes"] for method, row in columns[name]["by_method"].items()
+        }
+        assert predicted == pytest.approx(
+            {m: real_size(tables, m, name) for m in predicted}, rel=0.02
+        )
     assert [name for name in COLUMNS if columns[name]["gains_nothing"]] == ["noise"]
 
 
@@ -100,22 +128,34 @@ def test_a_sample_is_scaled_with_an_interval(tables, tmp_path):
 
 def test_the_sql_runs_as_printed_and_was_not_run(tables, tmp_path):
     advice, _ = column_advice(tables, tmp_path, "pglz")
-    storage = """select attstorage from pg_attribute where attrelid = '"pglz; x"'::regclass and attname = 'noise'"""
+    storage = """select attstorage from pg_attribute
+        where attrelid = '"pglz; x"'::regclass and attname = 'noise'"""
     with tables.connect() as session, session.transaction(force_rollback=True):
         assert session.execute(storage).fetchone() == ("x",)
         for each in advice["recommendations"]:
             session.execute(" ".join(each["sql"]).encode())
         assert session.execute(storage).fetchone() == ("e",)
         odd = 'a"\n\\b; drop'
-        assert session.execute(f"select 1 as {recommend._quoted(odd)}".encode()).description[0].name == odd
+        assert (
+            session.execute(f"select 1 as {recommend._quoted(odd)}".encode()).description[0].name
+            == odd
+        )
 
 
 def column(current, sizes, reads):
     by_method = {
         method: {"stored_bytes": size << 20, "write_seconds": read * 10, "read_seconds": read}
-        for method, size, read in zip(("none", "pglz", "lz4"), (100, *sizes), (0, *reads), strict=True)
+        for method, size, read in zip(
+            ("none", "pglz", "lz4"), (100, *sizes), (0, *reads), strict=True
+        )
     }
-    names = {"relation": "s.t", "schema": "s", "table": "t", "column": "c", "server_methods": ["pglz", "lz4"]}
+    names = {
+        "relation": "s.t",
+        "schema": "s",
+        "table": "t",
+        "column": "c",
+        "server_methods": ["pglz", "lz4"],
+    }
     return names | {"current": current, "raw_bytes": 100 << 20, "by_method": by_method}
 
 
@@ -154,10 +194,19 @@ def test_what_is_recommended_for_a_column(current, sizes, reads, expected):
 )
 def test_what_is_recommended_for_wal(major, current, sizes, core, expected):
     rows = [
-        {"setting": name, "wal_bytes": size, "write_seconds": cpu, "restore_seconds": cpu / 9, "write_core_share": cpu * core}
+        {
+            "setting": name,
+            "wal_bytes": size,
+            "write_seconds": cpu,
+            "restore_seconds": cpu / 9,
+            "write_core_share": cpu * core,
+        }
         for name, size, cpu in zip(SETTINGS, (100, *sizes), (0, 20, 1, 5), strict=True)
     ]
-    assert recommend.for_wal({"major": major, "current": current, "settings": rows}).change_to == expected
+    assert (
+        recommend.for_wal({"major": major, "current": current, "settings": rows}).change_to
+        == expected
+    )
 
 
 def test_a_projection_follows_from_the_share_and_the_ratio(tmp_path):
@@ -168,4 +217,7 @@ def test_a_projection_follows_from_the_share_and_the_ratio(tmp_path):
     projected = {row["codec"]: row["speedup"] for row in advice["projection"]["rows"]}
     assert projected["none"] == pytest.approx(1 / 0.6)
     assert projected["lz4"] == pytest.approx(1 / (0.6 + 0.4 * seconds["lz4"] / seconds["pglz"]))
-    assert "Projection, not a measurement" in cli("advise", SEGMENT, "--profile", tmp_path / "profile").stdout
+    assert (
+        "Projection, not a measurement"
+        in cli("advise", SEGMENT, "--profile", tmp_path / "profile").stdout
+    )

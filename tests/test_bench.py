@@ -41,7 +41,14 @@ def stock_pyperf(*arguments):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
-    options = ["-o", folder / "suite.json", "--split", folder / "split", "--affinity", min(os.sched_getaffinity(0))]
+    options = [
+        "-o",
+        folder / "suite.json",
+        "--split",
+        folder / "split",
+        "--affinity",
+        min(os.sched_getaffinity(0)),
+    ]
     return folder, cli(SEGMENT, "--fast", *options).stdout
 
 
@@ -59,7 +66,9 @@ def test_the_main_job(saved):
     assert result["left_out"] == len(frame) - len(stored) > 0
     for row in table.values():
         assert row["speedup_interval"][0] <= row["speedup"] <= row["speedup_interval"][1]
-        assert row["ns_per_byte"] * row["speedup"] == pytest.approx(table["postgres"]["ns_per_byte"])
+        assert row["ns_per_byte"] * row["speedup"] == pytest.approx(
+            table["postgres"]["ns_per_byte"]
+        )
     assert sum(result["stages"]["stages"].values()) == pytest.approx(1)
     assert all(result["stages"]["stages"].values())
 
@@ -70,8 +79,12 @@ def test_stock_pyperf_reads_the_files(saved):
     assert "Number of value per run: 3" in stock_pyperf("stats", suite)
     assert "#" in stock_pyperf("hist", suite, "-b", "lz4")
     assert "cpu_affinity" in stock_pyperf("metadata", suite)
-    assert "pglz-fast" in stock_pyperf("compare_to", "--table", suite, shutil.copy(suite, folder / "b.json"))
-    assert "decompress" in stock_pyperf("compare_to", "--table", split / "postgres.json", split / "memcpy.json")
+    assert "pglz-fast" in stock_pyperf(
+        "compare_to", "--table", suite, shutil.copy(suite, folder / "b.json")
+    )
+    assert "decompress" in stock_pyperf(
+        "compare_to", "--table", split / "postgres.json", split / "memcpy.json"
+    )
     assert sys.prefix not in suite.read_text()
 
 
@@ -87,13 +100,20 @@ def scaled(saved, tmp_path, factor, *names):
 def test_a_regression_is_a_ratio_to_the_control(saved, tmp_path):
     arguments = [SEGMENT, "--fast", "-k", "lz4", "--threshold", 300, "--baseline"]
     cli_json("bench", *arguments, scaled(saved, tmp_path, 0.02))  # The whole machine was faster.
-    baseline = cli_json("bench", *arguments, scaled(saved, tmp_path, 0.02, "lz4"), status=1)["baseline"]
-    assert [(change["kernel"], change["regression"]) for change in baseline["changes"]] == [("lz4", True)]
+    baseline = cli_json("bench", *arguments, scaled(saved, tmp_path, 0.02, "lz4"), status=1)[
+        "baseline"
+    ]
+    assert [(change["kernel"], change["regression"]) for change in baseline["changes"]] == [
+        ("lz4", True)
+    ]
 
 
 def test_a_baseline_of_other_input_is_refused(saved, tmp_path):
     assert "other input" in cli(TRACE, "--baseline", saved[0] / "suite.json", status=2).stderr
-    assert "--op" in cli(SEGMENT, "--op", "compress", "--baseline", saved[0] / "suite.json", status=2).stderr
+    assert (
+        "--op"
+        in cli(SEGMENT, "--op", "compress", "--baseline", saved[0] / "suite.json", status=2).stderr
+    )
     assert "not a saved result" in cli(SEGMENT, "--baseline", SEGMENT, status=2).stderr
 
 
@@ -109,7 +129,9 @@ def made_up_times(source, slowdown, noise):
 def test_intervals_cover_and_verdicts_do_not_mislead(noise):
     source = np.random.default_rng(1)
     runs = [compare.rows(made_up_times(source, 1.05, noise), "a") for _ in range(300)]
-    covered = [run["b"]["speedup_interval"][0] < 1 / 1.05 < run["b"]["speedup_interval"][1] for run in runs]
+    covered = [
+        run["b"]["speedup_interval"][0] < 1 / 1.05 < run["b"]["speedup_interval"][1] for run in runs
+    ]
     assert 0.92 < np.mean(covered) < 0.99
     assert np.mean([run["c"]["verdict"] in ("faster", "slower") for run in runs]) < 0.05
     assert np.mean([run["b"]["verdict"] in ("slower", "too noisy") for run in runs]) > 0.98
@@ -117,7 +139,16 @@ def test_intervals_cover_and_verdicts_do_not_mislead(noise):
 
 
 def test_compressors_follow_the_rules_of_the_server():
-    result = quick(SEGMENT, "pglz-vanilla", "pglz-fast", "pglz-turbo", "lz4hc", "snappy", "zstd:1", op="compress")
+    result = quick(
+        SEGMENT,
+        "pglz-vanilla",
+        "pglz-fast",
+        "pglz-turbo",
+        "lz4hc",
+        "snappy",
+        "zstd:1",
+        op="compress",
+    )
     table, frame = rows(result), replay.read(SEGMENT).to_pandas()
     assert not result["failures"]
     for exact in ("postgres", "pglz-vanilla", "pglz-fast"):
@@ -133,11 +164,16 @@ def test_a_breakdown_adds_up(by):
     assert len(groups) > 3
     assert sum(row["raw_bytes"] for row in groups) == result["raw_bytes"]
     assert sum(row["share_of_time"] for row in groups) == pytest.approx(1)
-    assert "(uncompressed, lz4) were compressed with pglz" in result["notes"][0] or "(lz4)" in result["notes"][0]
+    assert (
+        "(uncompressed, lz4) were compressed with pglz" in result["notes"][0]
+        or "(lz4)" in result["notes"][0]
+    )
 
 
 def test_a_large_input_is_sampled_and_says_so():
-    first, again, other = (quick(SEGMENT, "memcpy", sample_bytes=1_500_000, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (
+        quick(SEGMENT, "memcpy", sample_bytes=1_500_000, seed=seed) for seed in (1, 1, 2)
+    )
     assert first["digest"] == again["digest"] != other["digest"]
     assert first["raw_bytes"] == pytest.approx(1_500_000, rel=0.1)
     assert "random sample (seed 1)" in first["notes"][0]
@@ -181,7 +217,11 @@ def test_user_kernels_and_each_way_to_fail(tmp_path):
         "exit(0)": "exited with status 0",
         "for(;;)": "hung",
     }
-    sound = [str(KERNEL), f"{KERNEL},fn=other,cflags=-O3 -Dpglz_decompress=other -Wl,-z,now", str(library)]
+    sound = [
+        str(KERNEL),
+        f"{KERNEL},fn=other,cflags=-O3 -Dpglz_decompress=other -Wl,-z,now",
+        str(library),
+    ]
     faulty = {f"{KERNEL},cflags=-DAT_CALL=7 -DFAULT={code}": said for code, said in faults.items()}
     late = f"{KERNEL},cflags=-DAT_CALL=2000 -DFAULT=abort()"
     options = [part for spec in [*faulty, late, *sound] for part in ("-k", spec)]

@@ -8,7 +8,9 @@ from tests.support import cli_json
 
 
 def run(name, postgres, folder, *options, **how):
-    result = cli_json("case", name, "--size", "tiny", "--pg", postgres.bindir, "-o", folder, *options, **how)
+    result = cli_json(
+        "case", name, "--size", "tiny", "--pg", postgres.bindir, "-o", folder, *options, **how
+    )
     mail = (folder / "report.txt").read_text()
     assert "published" in mail
     assert max(map(len, mail.splitlines())) <= 72
@@ -42,14 +44,19 @@ def test_toast_load_of_two_installations_where_perf_is_denied(postgres, tmp_path
 
 
 def test_toast_load(postgres, tmp_path):
-    sizes = {(r["values"], r["arm"]): r["relation_bytes"] for r in run("toast-load", postgres, tmp_path)["results"]}
+    sizes = {
+        (r["values"], r["arm"]): r["relation_bytes"]
+        for r in run("toast-load", postgres, tmp_path)["results"]
+    }
     assert sizes["redundant 4k", "lz4"] < sizes["random 4k", "lz4"] / 10
     assert sizes["redundant 1k", "pglz"] == sizes["random 1k", "pglz"]
 
 
 def test_full_page_writes(postgres, tmp_path):
     rows = {row["images"]: row for row in run("full-page-writes", postgres, tmp_path)["results"]}
-    volumes = [rows[name]["wal_bytes"] for name in ("no page images", "zstd", "pglz", "uncompressed")]
+    volumes = [
+        rows[name]["wal_bytes"] for name in ("no page images", "zstd", "pglz", "uncompressed")
+    ]
     assert volumes == sorted(volumes)
     assert rows["pglz"]["recovery_share"] > 0
     assert not rows["uncompressed"]["recovery_share"]

@@ -9,7 +9,12 @@ from tests.support import ROOT, SEGMENT, cli, cli_json
 
 
 def test_help_loads_no_heavy_library():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "replay", "--help"], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "replay", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert not {"numpy", "pandas", "rich", "pyperf"} & set(done.stderr.split())
 
 
@@ -18,7 +23,9 @@ def test_the_manual_names_every_option():
     for name, command in commands.commands.items():
         assert f"replay {name}" in manual
         for option in command.params:
-            assert option.param_type_name != "option" or any(f"`{o}" in manual for o in option.opts), option
+            assert option.param_type_name != "option" or any(
+                f"`{o}" in manual for o in option.opts
+            ), option
 
 
 def test_a_command_wins_over_a_file_of_its_name(tmp_path):

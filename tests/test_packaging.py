@@ -42,12 +42,14 @@ def test_it_installs_and_runs(checkout, tmp_path, form):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     programs = tmp_path / "venv" / "bin"
     run(programs / "pip", "install", "--no-deps", source)
-    # The dependencies are borrowed. Their folder's own .pth files, with this checkout, are not read.
+    # Dependencies are borrowed. Their folder's .pth files, which lead here, are not read.
     (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     outside = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
-    assert str(packages) in run(programs / "python", "-c", "import replay; print(replay)", **outside)
+    assert str(packages) in run(
+        programs / "python", "-c", "import replay; print(replay)", **outside
+    )
     kernel = ROOT / "tests" / "data" / "kernel.c"
     run(programs / "replay", SEGMENT, "--fast", "-k", kernel, "-o", "a.json", **outside)
     run(programs / "replay", "report", "a.json", "-o", "a.html", **outside)

@@ -122,7 +122,9 @@ def test_crc32c(path):
 def test_a_forced_path_is_used_or_refused(path):
     code = "import sys, replay.pglz; print([m for m in sys.modules if 'fast_decode' in m])"
     environment = os.environ | {"REPLAY_CPU": path}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
     if path in paths():
         assert done.stdout == f"['replay.cyext.fast_decode_{path}']\n"
     else:

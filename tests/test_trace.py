@@ -35,8 +35,12 @@ def test_a_saved_trace_is_its_input(tmp_path):
 def test_format_1_still_opens():
     folder = ROOT / "tests" / "data"
     trace = replay.read(folder / "format-1.trace")
-    assert totals(replay.scan(trace)) == totals(json.loads((folder / "format-1-scan.json").read_text()))
-    assert [len(trace.raw(index)) for index in range(len(trace))] == trace.to_pandas().raw_size.tolist()
+    assert totals(replay.scan(trace)) == totals(
+        json.loads((folder / "format-1-scan.json").read_text())
+    )
+    assert [
+        len(trace.raw(index)) for index in range(len(trace))
+    ] == trace.to_pandas().raw_size.tolist()
     assert len(trace.summary.columns) == 3
 
 
@@ -74,7 +78,9 @@ def test_damage_is_an_error_or_harmless(tmp_path):
     assert errors > 150
 
 
-@pytest.mark.parametrize(("metadata", "said"), [({}, "not a trace"), ({"replay.format": "2"}, "format 2")])
+@pytest.mark.parametrize(
+    ("metadata", "said"), [({}, "not a trace"), ({"replay.format": "2"}, "format 2")]
+)
 def test_other_arrow_files_are_refused(tmp_path, metadata, said):
     pa.ipc.new_file(tmp_path / "t", pa.schema([("a", pa.int8())], metadata)).close()
     with pytest.raises(InputError, match=said):

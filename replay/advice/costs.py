@@ -23,7 +23,7 @@ OPS: tuple[Op, ...] = ("compress", "decompress")
 
 @dataclass(frozen=True)
 class Cost:
-    """Seconds for a raw byte. Units that stay raw cost the attempt to write, and nothing to read."""
+    """Seconds for a raw byte. A unit that stays raw costs the attempt to write, and no read."""
 
     compress: float = 0
     decompress: float = 0
@@ -48,8 +48,8 @@ def server_kernels(codecs: Sequence[str], pg: StrPath | None, notes: list[str]) 
 def _seconds_a_byte(measured: timing.Timing) -> Array:
     """By kernel and group: the median of the processes that met the group."""
     seconds, raw_bytes = measured.seconds.sum(axis=1), measured.raw_bytes.sum(axis=1)
-    met = np.ma.masked_equal(raw_bytes, 0)[:, None, :]
-    return np.asarray(np.ma.median(seconds / met, axis=0).filled(0))
+    met = np.where(raw_bytes > 0, raw_bytes, np.nan)[:, None, :]
+    return np.asarray(np.nanmedian(seconds / met, axis=0))
 
 
 def measure(

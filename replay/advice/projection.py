@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from replay.advice.recommend import combined, statistics_columns
 from replay.advice.wal import SETTINGS
+from replay.files import Json
 from replay.profile.share import wilson
-from replay.summary import Json
 
 _WAL_CAUSES = ("page restore", "WAL insert")
 _DATUM_CAUSES = ("planner statistics", "detoasting", "TOAST compression")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from replay.advice.toast import METHODS, NO_GAIN
-from replay.summary import Json
+from replay.files import Json
 
 _WORTH_SAVING = 0.95
 _WORTH_THE_DEARER_CODEC = 0.85
@@ -67,7 +67,8 @@ def for_wal(wal: Json) -> Recommendation:
         )
         return Recommendation("wal_compression", None, reason)
     reason = (
-        f"against {now['setting']}, {best['setting']} writes {_change(_wal_size(best), _wal_size(now))} "
+        f"against {now['setting']}, {best['setting']} writes "
+        f"{_change(_wal_size(best), _wal_size(now))} "
         f"WAL, with {_cpu(best['write_seconds'], now['write_seconds'])} to write images and "
         f"{_cpu(best['restore_seconds'], now['restore_seconds'])} to restore them"
     )

@@ -5,14 +5,13 @@ import numpy as np
 from replay import results
 from replay.advice import costs, projection, recommend, toast, wal
 from replay.errors import InputError
-from replay.files import StrPath
-from replay.kernels import system
+from replay.files import Json, StrPath
+from replay.kernels import libraries
 from replay.progress import Progress, silent
 from replay.reading import Paths, Reading, open_stream
 from replay.results import Result
 from replay.sampling import Sampler
 from replay.scan_result import describe_input
-from replay.summary import Json
 from replay.trace import Trace
 from replay.units import DATUM_KINDS, Kind, Units
 
@@ -54,7 +53,7 @@ def advise(
     notes: list[str] = []
     for_wal, columns, recommendations = None, [], []
     if len(images):
-        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in system.versions())]
+        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in libraries.versions())]
         notes += ["snappy is left out; install libsnappy1v5."] * ("snappy" not in names)
         rates = costs.measure(images, costs.server_kernels(names, pg, notes), progress)
         progress("compressing page images", None)

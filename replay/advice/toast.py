@@ -7,9 +7,10 @@ import numpy as np
 from replay.advice import sizes
 from replay.advice.costs import Costs
 from replay.blobs import Array
+from replay.files import Json
 from replay.intervals import Estimate
 from replay.kernels import rules
-from replay.summary import Json, Summary
+from replay.summary import Summary
 from replay.units import DATUM_KINDS, LARGE_VALUE, Kind, Method, Origin, Units, header_bytes
 
 METHODS = ("none", "pglz", "lz4")
@@ -27,7 +28,7 @@ def _column_sizes(datums: Units, method: str, streams: Array) -> Array:
 
 def _usual_method(datums: Units) -> str:
     raw_bytes = np.bincount(datums.rows["method"], datums.raw_sizes, len(Method))
-    return Method(1 + raw_bytes[1:].argmax()).name if raw_bytes[1:].any() else "none"
+    return Method(1 + int(raw_bytes[1:].argmax())).name if raw_bytes[1:].any() else "none"
 
 
 def predict(datums: Units, summary: Summary, costs: Mapping[Origin | None, Costs]) -> list[Json]:
@@ -43,7 +44,7 @@ def predict(datums: Units, summary: Summary, costs: Mapping[Origin | None, Costs
             continue
         own, known = datums.select(members[origin]), facts.get(origin)
         small = Estimate(known.small_bytes if known else 0, 0, np.inf)
-        by_method = {}
+        by_method: dict[str, Json] = {}
         for method in METHODS:
             values = predicted[method][members[origin]]
             total = sizes.scaled(values, own.stored_sizes, totals.stored_bytes, own.rows["weight"])

@@ -5,9 +5,10 @@ import numpy as np
 from replay.advice import sizes
 from replay.advice.costs import Costs
 from replay.blobs import Array, Blobs
+from replay.files import Json
 from replay.intervals import Estimate
 from replay.kernels import codecs, rules
-from replay.summary import Json, Summary
+from replay.summary import Summary
 from replay.units import PAGE_SIZE, Kind, Method, Units
 
 SETTINGS = {"off": "none", "pglz": "pglz", "lz4": "lz4", "zstd": "zstd"}

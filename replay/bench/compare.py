@@ -7,8 +7,8 @@ import numpy as np
 
 from replay.blobs import Array
 from replay.errors import InputError
+from replay.files import Json
 from replay.intervals import MARGIN, Estimate
-from replay.summary import Json
 
 # Seconds for a raw byte, by process and value. Values at one index were taken in one round.
 Times = Mapping[str, Array]

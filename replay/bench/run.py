@@ -11,14 +11,13 @@ from replay.bench import compare, sample, stages, suite, timing
 from replay.bench.timing import Timing
 from replay.bench.workload import HONEST_SIZE, By, Workload
 from replay.errors import KernelError
-from replay.files import StrPath, scratch_folder
+from replay.files import Json, StrPath, scratch_folder
 from replay.kernels import registry, rules
 from replay.kernels.kernel import Op
 from replay.progress import Progress, silent
 from replay.reading import Paths, Reading
 from replay.results import Result
 from replay.scan_result import describe_input
-from replay.summary import Json
 from replay.trace import Trace
 
 

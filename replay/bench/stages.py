@@ -10,11 +10,11 @@ from replay import cpu
 from replay.bench.workload import Workload
 from replay.blobs import Array, Blobs, Entry, spans, starts
 from replay.cyext import heap, loop
+from replay.files import Json
 from replay.kernels.kernel import Kernel
 from replay.sources.wal import Stretch
 from replay.sources.wal_pieces import Piece
 from replay.sources.wal_walk import Task, new_walker
-from replay.summary import Json
 from replay.units import PAGE_SIZE, Kind
 
 STAGES = ("read", "check", "decompress", "restore pages")

@@ -13,8 +13,7 @@ from replay import results
 from replay.bench.compare import Baseline
 from replay.bench.timing import Timing
 from replay.errors import InputError
-from replay.files import StrPath
-from replay.summary import Json
+from replay.files import Json, StrPath
 
 _PRIVATE = ("hostname", "python_executable", "python_cflags", "python_config_args")
 

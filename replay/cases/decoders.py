@@ -7,12 +7,11 @@ from statistics import geometric_mean
 from replay.bench.run import benchmark
 from replay.cases import payloads
 from replay.cases.study import Study, require_stored
-from replay.files import scratch_folder
+from replay.files import Json, scratch_folder
 from replay.intervals import MARGIN
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.reading import Reading, scan
-from replay.summary import Json
 
 TITLE = "pglz decoders on WAL and heap files (Borodin, 2019)"
 # Hacked and vanilla, in ns a byte on an i7-6700, each file as one unit.
@@ -94,11 +93,12 @@ def run(study: Study) -> None:
     study.chart("In 8 KiB slices", "ns a raw byte", "ns", bars, "payload", "kernel")
     names = [("payload", "payload"), ("slice", "slice")]
     study.table(
-        f"ns a raw byte; the winner is among the published decoders, with ties within {MARGIN:.0%} in the means",
+        "ns a raw byte; the winner is among the published decoders, with ties within "
+        f"{MARGIN:.0%} in the means",
         [*names, *((k, k, "figure") for k in _KERNELS), ("winner", "winner")],
         [*rows, *totals],
     )
-    compared = [
+    compared: list[Json] = [
         row
         | dict(
             zip(("published_hacked", "published_vanilla"), _PUBLISHED[row["payload"]], strict=True)

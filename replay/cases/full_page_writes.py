@@ -15,10 +15,10 @@ from replay import processes
 from replay.advice.run import advise
 from replay.cases.study import Study, alternating, mean_of, require_stored, sql
 from replay.errors import ReplayError
+from replay.files import Json
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster, temporary_cluster
 from replay.reading import Reading, scan
-from replay.summary import Json
 
 TITLE = "Compressing full-page writes (Fujii and Syed, 2014)"
 _NO_IMAGES = "no page images"
@@ -202,7 +202,8 @@ def _tables(study: Study, rows: list[Json]) -> None:
     study.chart("Latency", "ms", "latency", rows, "images")
     study.chart("Crash recovery", "seconds of redo", "recovery", rows, "images")
     study.table(
-        f"pgbench at scale {size.scale}, {size.clients} clients, {size.rate} transactions a second, "
+        f"pgbench at scale {size.scale}, {size.clients} clients, {size.rate} transactions a "
+        "second, "
         f"{_STAGES} checkpoints {size.stage_seconds:g} s apart, {size.rounds} rounds",
         [
             images,
@@ -238,7 +239,8 @@ def _tables(study: Study, rows: list[Json]) -> None:
     keys = ("wal_multi", "wal_single", "latency_multi", "latency_single", "user_cpu")
     headers = ("WAL MB, multi", "single", "latency ms, multi", "single", "user CPU %")
     study.table(
-        "Published, at scale 1000 with 64 clients (its lz4 seems to have been LZ4-HC; the CPU is from a TPC-C run)",
+        "Published, at scale 1000 with 64 clients (its lz4 seems to have been LZ4-HC; the "
+        "CPU is from a TPC-C run)",
         [images, *((key, header, "plain") for key, header in zip(keys, headers, strict=True))],
         [{"images": name} | dict(zip(keys, row, strict=True)) for name, row in _PUBLISHED.items()],
     )
@@ -255,13 +257,15 @@ def run(study: Study) -> None:
     )
     if abs(compressed[0]["relative"] - published) > 0.05:
         study.say(
-            "Unlike the published result, pglz leaves another share of the WAL; the fillers' content decides it."
+            "Unlike the published result, pglz leaves another share of the WAL; the fillers' "
+            "content decides it."
         )
     if no_gain := [
         r["images"] for r in compressed if r["latency_interval"][1] >= plain["latency_interval"][0]
     ]:
         study.say(
-            f"Unlike the published result, latency does not measurably fall with {', '.join(no_gain)}."
+            "Unlike the published result, latency does not measurably fall with "
+            f"{', '.join(no_gain)}."
         )
     study.flame("Crash recovery, pglz", "recovery-pglz")
     study.flame("Crash recovery, from pglz to lz4", "recovery-lz4", "recovery-pglz")

@@ -3,14 +3,14 @@
 import functools
 from typing import NamedTuple
 
-from replay import capturing
 from replay.advice.projection import amdahl
 from replay.bench.run import benchmark
+from replay.capturing.server import capture_server
 from replay.cases.study import Study, alternating, ratio_of, require_stored, sql
+from replay.files import Json
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster, temporary_cluster
 from replay.selection import Selection
-from replay.summary import Json
 
 TITLE = "Decompression in the planner (Vondra, 2015)"
 _PUBLISHED_SELF_SHARE = 0.4451
@@ -72,7 +72,7 @@ def _study(study: Study, cluster: Cluster, predicate: _Predicate) -> Json:
     _analyse(cluster, predicate, "pglz", size.rows)
     cluster.sql("checkpoint")
     trace = cluster.folder / f"{predicate.name}.trace"
-    capturing.capture_server(cluster.dsn, trace, selection=_STATISTICS)
+    capture_server(cluster.dsn, trace, selection=_STATISTICS)
     _analyse(cluster, predicate, "lz4", size.rows)
     rates: dict[str, list[float]] = {method: [] for method in _METHODS}
     for method in alternating(_METHODS, size.rounds):
@@ -91,7 +91,9 @@ def _study(study: Study, cluster: Cluster, predicate: _Predicate) -> Json:
     )
     study.parts[f"{predicate.name}-datums"] = replayed
     reference, lz4, ours = replayed["results"]
-    under_pglz, under_lz4 = (profile["decompression"] if profile else {} for profile in profiles)
+    under_pglz, under_lz4 = (
+        profile["decompression"] if profile else Json() for profile in profiles
+    )
     share = under_pglz.get("share")
     return ratio_of("measured", rates["lz4"], rates["pglz"]) | {
         "predicate": predicate.title,
@@ -119,7 +121,8 @@ def _conclude(study: Study, rows: list[Json]) -> None:
     )
     study.answer = (
         f"With large statistics, {share}lz4 makes that planning {urls['measured']:.2f}x as fast "
-        f"(published for multivariate histograms: {_PUBLISHED_SELF_SHARE:.2%} self, {_PUBLISHED_SPEEDUP:.2f}x)."
+        f"(published for multivariate histograms: {_PUBLISHED_SELF_SHARE:.2%} self, "
+        f"{_PUBLISHED_SPEEDUP:.2f}x)."
     )
     for row in rows:
         low, high = row["measured_interval"]
@@ -132,12 +135,13 @@ def _conclude(study: Study, rows: list[Json]) -> None:
                 else "gains nothing"
             )
             study.say(
-                f"Unlike the published result, for {row['predicate']} lz4 {'loses' if high < 1 else outcome}."
+                f"Unlike the published result, for {row['predicate']} lz4 "
+                f"{'loses' if high < 1 else outcome}."
             )
 
 
 def run(study: Study) -> None:
-    rows = []
+    rows: list[Json] = []
     with temporary_cluster(study.installation, workloads.QUIET) as cluster:
         workloads.checked_setting(cluster, "default_toast_compression", "lz4")
         for predicate in _PREDICATES:
@@ -152,7 +156,8 @@ def run(study: Study) -> None:
         "Planning with lz4 against pglz", "measured speed-up", "measured", rows, "predicate"
     )
     study.table(
-        f"pgbench looping EXPLAIN on {_SIZES[study.size].rows:,} rows; the published histograms never shipped",
+        f"pgbench looping EXPLAIN on {_SIZES[study.size].rows:,} rows; the published "
+        "histograms never shipped",
         [
             ("predicate", "predicate"),
             ("self_share", "pglz self", "percent"),

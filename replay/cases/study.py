@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from replay.errors import ReplayError, UnavailableError
+from replay.files import Json
 from replay.intervals import Estimate
 from replay.postgres.connection import sql_file
 from replay.postgres.installation import Installation
@@ -16,7 +17,6 @@ from replay.profile import perf
 from replay.profile.result import ProfileResult, profile_result
 from replay.progress import Progress
 from replay.results import Result
-from replay.summary import Json
 
 Size = Literal["tiny", "default", "published"]
 Arm = TypeVar("Arm")

@@ -15,9 +15,10 @@ from psycopg.sql import SQL
 from replay.bench.run import benchmark
 from replay.blobs import Blobs
 from replay.cases.study import Study, alternating, mean_of, ratio_of, require_stored, sql
+from replay.files import Json
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster, temporary_cluster
-from replay.summary import Json, Summary
+from replay.summary import Summary
 from replay.trace import Trace
 from replay.units import LARGE_VALUE, Kind, Origin, Units
 
@@ -80,7 +81,8 @@ def _loads(study: Study, arms: list[_Arm], data: str, size: str) -> list[Json]:
     with file.open("w") as copy:
         os.fchmod(copy.fileno(), 0o644)
         copy.writelines(f"\\\\x{value.hex()}\n" for value in _values(data, _WIDTHS[size], total))
-    rows, seconds = {}, {arm: list[float]() for arm in arms}
+    rows: dict[_Arm, Json] = {}
+    seconds = {arm: list[float]() for arm in arms}
     for arm in arms:  # This first load also warms the caches.
         first = _load(arm, file)
         _check_stored(arm, f"{data} {size}", data == "redundant" and _WIDTHS[size] > LARGE_VALUE)
@@ -150,7 +152,8 @@ def run(study: Study) -> None:
     )
     speeds = [((k, k, "times"), (f"{k}_interval", "95% interval", "ratios")) for k in _OUR_KERNELS]
     study.table(
-        "Compressors on the same values, as speed-ups over PostgreSQL's (a server leaves 1k values alone)",
+        "Compressors on the same values, as speed-ups over PostgreSQL's (a server leaves 1k "
+        "values alone)",
         [("values", "values"), ("reference", "its ns/B", "figure"), *itertools.chain(*speeds)],
         replayed,
     )

@@ -1,5 +1,6 @@
 """The command line. It only parses and prints, and imports the rest when a command runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -64,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         if signal.getsignal(ending) != signal.SIG_IGN or ending != signal.SIGHUP:
             signal.signal(ending, _interrupt)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and we need none.
+    gc.set_threshold(100_000)  # Commands make many small objects, and hardly any cycles.
     try:
         invocation = {"arguments": given, "command": after_dashes}
         sys.exit(cli.main(arguments, "replay", standalone_mode=False, obj=invocation))

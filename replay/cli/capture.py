@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import replay
 from replay.cli import options, output
 
 _COUNT = click.IntRange(1)
@@ -49,22 +50,16 @@ def command(
     options.only_with("--pgbench", pgbench, *workload)
     options.only_with("--dsn", dsn is not None, "wal")
     options.only_with("INPUT", inputs, "slice_size", "datums", "scheduler")
-    from replay import capturing
 
     with output.progress_bar() as progress:
-        common = {
-            "selection": reading.selection,
-            "budget": budget or capturing.DEFAULT_BUDGET,
-            "seed": seed,
-            "progress": progress,
-        }
+        common: dict[str, Any] = {"seed": seed, "progress": progress}
+        common |= {"selection": reading.selection} if reading else {}
+        common |= {"budget": budget} if budget else {}
         if dsn is not None:
-            result = capturing.capture_server(dsn, path, wal_seconds=wal, **common)
+            result = replay.capture_server(dsn, path, wal_seconds=wal, **common)
         elif pgbench:
-            result = capturing.capture_pgbench(path, pg=pg, **common, **workload)
+            result = replay.capture_pgbench(path, pg=pg, **common, **workload)
         else:
             progress("reading", None)
-            result = capturing.capture_files(
-                inputs, path, reading=reading, budget=budget, seed=seed
-            )
+            result = replay.capture_files(inputs, path, reading=reading, budget=budget, seed=seed)
     output.show(result, as_json)

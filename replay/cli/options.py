@@ -94,18 +94,21 @@ _READING = _stacked(
 
 
 def reading(command: Command) -> Command:
-    """Adds the options of how to read an input, and passes them on as one `Reading`."""
+    """Adds the options of how to read an input, and passes them on as one `Reading`, or None."""
 
     @_READING
     @functools.wraps(command)
     def with_reading(**options: Any) -> Any:
+        given = {name: options.pop(name) for name in READING_NAMES}
+        if all(value in (None, ()) for value in given.values()):  # Spares the import of NumPy.
+            return command(reading=None, **options)
         from replay.parallel import dask_executor
         from replay.reading import Reading
         from replay.selection import Selection
 
-        selection = Selection(*map(options.pop, _FILTERS))
-        with dask_executor(options.pop("scheduler")) as executor:
-            how = Reading(selection, options.pop("slice_size"), options.pop("datums"), executor)
+        selection = Selection(*map(given.__getitem__, _FILTERS))
+        with dask_executor(given["scheduler"]) as executor:
+            how = Reading(selection, given["slice_size"], given["datums"], executor)
             return command(reading=how, **options)
 
     return with_reading

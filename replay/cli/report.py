@@ -16,7 +16,7 @@ from replay.cli import options, output
 def command(sources: tuple[str, ...], path: str, form: str | None, as_json: bool) -> None:
     """Turn saved results into a page, or into tables for a mail.
 
-    A RESULT is a file of `bench -o`, the saved output of --json, or the folder of a profile or case.
+    A RESULT is a file of `bench -o`, saved output of --json, or the folder of a profile or case.
     """
     from replay.report.run import write_report
 

@@ -12,9 +12,9 @@ from replay.cli import options, output
 @options.unused_pg
 def command(inputs: tuple[str, ...], reading: Any, as_json: bool) -> None:
     """Show what is in an input; no timing."""
-    from replay.reading import summarise
+    from replay.reading import Reading, summarise
 
     with output.progress_bar() as progress:
         progress("reading", None)
-        result = summarise(inputs, reading)
+        result = summarise(inputs, reading or Reading())
     output.show(result, as_json)

@@ -1,26 +1,19 @@
 """The description of a kernel, from which any process can load it."""
 
 import ctypes
-import functools
 import importlib
-import os
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from replay.blobs import COPY, Array, Convention, Entry
 from replay.errors import UnavailableError
+from replay.kernels.libraries import open_library
 
 Op = Literal["decompress", "compress"]
 
 _STRATEGY = "PGLZ_strategy_default"
-# Deep binding keeps a library's own pglz_decompress from resolving to another of that name.
-_PRIVATE = os.RTLD_NOW | os.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0)
-
-
-@functools.cache
-def open_library(path: str) -> ctypes.CDLL:
-    # Only files of our own making or the user's; the system's have no rival symbols.
-    return ctypes.CDLL(path, _PRIVATE if os.sep in path else os.RTLD_LOCAL)
 
 
 @dataclass(frozen=True)
@@ -59,4 +52,6 @@ class Kernel:
             return raw_sizes
         if self.codec == "pglz":
             return raw_sizes + 4
-        return raw_sizes + raw_sizes // 6 + 128  # Above the bounds of snappy, lz4 and zstd.
+        return np.asarray(
+            raw_sizes + raw_sizes // 6 + 128
+        )  # Above the bounds of snappy, lz4 and zstd.

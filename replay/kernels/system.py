@@ -1,39 +1,11 @@
 """The system's codec libraries, called as the server calls them."""
 
-import contextlib
-import ctypes
 from dataclasses import dataclass
 
 from replay.blobs import Convention
-from replay.errors import ReplayError, UnavailableError
-from replay.kernels.kernel import Kernel, Op, open_library
-
-
-@dataclass(frozen=True)
-class Library:
-    soname: str
-    package: str
-    version_function: str = ""
-
-    def version(self) -> str:
-        try:
-            library = open_library(self.soname)
-        except OSError as error:
-            raise UnavailableError(
-                f"{self.soname} is missing; install the package {self.package}"
-            ) from error
-        if not self.version_function:
-            return self.soname.rpartition(".")[2]
-        function = library[self.version_function]
-        function.restype = ctypes.c_char_p
-        return str(function().decode())
-
-
-LIBRARIES = {
-    "lz4": Library("liblz4.so.1", "liblz4-1", "LZ4_versionString"),
-    "zstd": Library("libzstd.so.1", "libzstd1", "ZSTD_versionString"),
-    "snappy": Library("libsnappy.so.1", "libsnappy1v5"),
-}
+from replay.errors import ReplayError
+from replay.kernels.kernel import Kernel, Op
+from replay.kernels.libraries import LIBRARIES
 
 _DECODERS = {
     "lz4": ("LZ4_decompress_safe", Convention.LZ4),
@@ -79,11 +51,3 @@ def kernel(name: str, op: Op) -> Kernel:
         _DECODERS[encoder.library] if op == "decompress" else (encoder.symbol, encoder.convention)
     )
     return Kernel(name, op, name, description, convention, symbol, library.soname, level=level)
-
-
-def versions() -> dict[str, str]:
-    found = {}
-    for name, library in LIBRARIES.items():
-        with contextlib.suppress(UnavailableError):
-            found[name] = library.version()
-    return found

@@ -149,20 +149,20 @@ class Cluster:
     def choices(self, setting: str) -> list[str]:
         """The values that this build accepts for an enum setting."""
         rows = self.sql("select enumvals from pg_settings where name = %s", setting)
-        return (rows and rows[0][0]) or []
+        return list(rows[0][0] or []) if rows else []
 
     def pgbench(self, *arguments: object) -> str:
-        command = [self.installation.program("pgbench"), *map(str, arguments)]
+        command = list(map(str, (self.installation.program("pgbench"), *arguments)))
         return processes.run(command, env=self.environment)
 
 
 @contextlib.contextmanager
 def temporary_cluster(
-    installation: Installation, settings: Settings = {}, *, segment_mib: int | None = None
+    installation: Installation, settings: Settings | None = None, *, segment_mib: int | None = None
 ) -> Iterator[Cluster]:
     """A running server that is gone, with its files, after the block."""
     with scratch_folder() as folder:
-        cluster = Cluster(installation, folder, settings)
+        cluster = Cluster(installation, folder, settings or {})
         try:
             cluster.initdb(segment_mib)
             cluster.start()

@@ -19,6 +19,7 @@ _HEADER = re.compile(
     r"(?:(?P<period>\d{1,20}) +)?(?P<event>[^\s\d]\S*):(?: +(?P<rest>.*))?"
 )
 _PERF_FRAME = re.compile(r"\s*[0-9a-f]+ (.*?)(?:\+0x[0-9a-f]+)? \(((?:[^()]|\(deleted\))*)\)\s*")
+_RECORD_END = re.compile(r"\n(?!\t)\n?")
 _FOLDED = re.compile(r"(.*\S)\s(\d{1,18})(?:\.0*)?")
 _SVG_FRAME = re.compile(
     r'<title>([^<]*) \([\d,]+ samples?, [^<]*</title><rect [^>]*?\by="([\d.]{1,12})"'
@@ -28,12 +29,17 @@ _COMMAND_LINES = re.compile(r'^process \d+:".*"(;| (?=\d+$))')
 _ALL = "all samples in the file"
 
 
-def _records(chunks: Iterable[str], label: str) -> Iterator[str]:
-    """Lines, each joined with the tab-indented lines that follow it."""
+def _batches(chunks: Iterable[str], label: str) -> Iterator[str]:
+    """The text again, cut only before lines that are not indented by a tab."""
     rest = ""
     for chunk in chunks:
-        *whole, rest = re.split(r"\n(?!\t|\Z)", rest + chunk)
-        yield from whole
+        text = rest + chunk
+        at = text.rfind("\n", 0, -1)
+        while at >= 0 and text[at + 1] == "\t":
+            at = text.rfind("\n", 0, at)
+        if at >= 0:
+            yield text[:at]
+        rest = text[at + 1 :]
         if len(rest) > _LONGEST_RECORD:
             raise InputError(f"{label}: a line or a stack is longer than {_LONGEST_RECORD} bytes")
     yield rest.rstrip("\n")
@@ -52,21 +58,42 @@ def _describe_event(event: str) -> str:
     return f"{what} in user mode only" if "u" in modifiers and "k" not in modifiers else what
 
 
+def _header(line: str) -> tuple[str, str, int, str, str] | None:
+    if not (found := _HEADER.fullmatch(line[:_LONGEST_HEADER].rstrip())):
+        return None
+    process, pid, period, event, rest = found.groups("")
+    return process, pid, int(period or 1) or 1, event, rest
+
+
 def perf_script(chunks: Iterable[str], label: str, whose: str) -> Recording:
-    weights: defaultdict[str, Counter[tuple[str, str, str]]] = defaultdict(Counter)
+    weights: defaultdict[tuple[str, str, str, int], int] = defaultdict(int)
     counts: Counter[str] = Counter()
+    header, parse = functools.lru_cache(4096)(_header), functools.cache(_perf_frame)
+    # Samples differ mostly in their last address, so the lines above that are parsed once.
+    paths: dict[tuple[Frame, ...], int] = {}
+
+    @functools.cache
+    def callers(lines: str) -> tuple[Frame, ...]:
+        return tuple(map(parse, filter(None, lines.split("\n")[::-1])))
+
+    @functools.cache
+    def path(lines: str, leaf: Frame) -> int:
+        return paths.setdefault((*callers(lines), leaf), len(paths))
+
     line, unreadable = 1, 0
-    for record in _records(chunks, label):
-        head, _, body = record.partition("\n")
-        if found := _HEADER.fullmatch(head[:_LONGEST_HEADER].rstrip()):
-            if unreadable:
-                raise InputError(f"{label}: line {unreadable} is not a sample of `perf script`")
-            process, pid, period, event, rest = found.groups()
-            weights[event][pid, process, body or rest or ""] += int(period or 1) or 1
-            counts[event] += 1
-        elif head.strip() and not head.startswith(("#", "  ")):  # Those are comments and sources.
-            unreadable = unreadable or line
-        line += record.count("\n") + 1
+    for batch in _batches(chunks, label):
+        for record in _RECORD_END.split(batch):
+            head, _, body = record.partition("\n")
+            leaf, _, above = body.partition("\n")
+            if fields := header(head):
+                process, pid, period, event, rest = fields
+                weights[event, pid, process, path(above, parse(leaf or rest))] += period
+                counts[event] += 1
+                if unreadable:
+                    raise InputError(f"{label}: line {unreadable} is not a sample of `perf script`")
+            elif head.strip() and not head.startswith(("#", "  ")):  # Comments and source lines.
+                unreadable = unreadable or line + batch.split("\n").index(head)
+        line += batch.count("\n") + 1
     if not counts:
         return Recording("perf", whose)
     event = max(counts, key=lambda name: (bool(re.search("clock|cycles", name)), counts[name]))
@@ -75,10 +102,10 @@ def perf_script(chunks: Iterable[str], label: str, whose: str) -> Recording:
         recording.notes.append(f"Of the file's {len(counts)} events, only {event} is counted.")
     if unreadable:
         recording.notes.append(f"{label} is cut short or unreadable from line {unreadable} on.")
-    parse = functools.cache(_perf_frame)
-    for (pid, process, body), weight in weights[event].items():
-        frames = tuple(map(parse, body.split("\n")[::-1]))
-        recording.weights[Stack(int(pid), process, frames)] += weight
+    frames = list(paths)
+    for (its_event, pid, process, number), weight in weights.items():
+        if its_event == event:
+            recording.weights[Stack(int(pid), process, frames[number])] += weight
     return recording
 
 
@@ -95,7 +122,7 @@ def _named_frame(name: str) -> Frame:
 def folded(chunks: Iterable[str], label: str) -> Recording:
     recording = Recording("folded stacks", _ALL)
     parse = functools.cache(_named_frame)
-    lines = itertools.chain.from_iterable(record.split("\n") for record in _records(chunks, label))
+    lines = itertools.chain.from_iterable(batch.split("\n") for batch in _batches(chunks, label))
     for number, line in enumerate(map(str.strip, lines), 1):
         # With --subprocesses, py-spy starts a stack with command lines, which may hold secrets.
         line = _COMMAND_LINES.sub("", line)
@@ -170,8 +197,6 @@ def any_text(chunks: Iterator[str], label: str) -> Recording:
             if len(text) > _LARGEST_DOCUMENT:
                 raise InputError(f"{label}: over {_LARGEST_DOCUMENT >> 20} MiB; give folded stacks")
         return (_speedscope if first[0] == "{" else _flame_graph)(text, label)
-    if not _FOLDED.fullmatch(first) and any(
-        _HEADER.fullmatch(line[:_LONGEST_HEADER].rstrip()) for line in lines[:5]
-    ):
+    if not _FOLDED.fullmatch(first) and any(map(_header, lines[:5])):
         return perf_script(everything, label, "all processes in the file")
     return folded(everything, label)

@@ -1,5 +1,6 @@
 """Record with perf. A perf.data holds copies of stack memory, so none outlives its reading."""
 
+import codecs
 import contextlib
 import functools
 import os
@@ -10,7 +11,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -78,10 +78,10 @@ def read(data: Path, label: str, whose: str) -> Recording:
     fields = "comm,pid,tid,period,event,ip,sym,dso"
     command: list[StrPath] = ["perf", "script", "--force", "--no-inline", "-F", fields, "-i", data]
     with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
-        options: dict[str, Any] = {"encoding": "utf-8", "errors": "replace", "stderr": log}
-        with processes.child(command, stdout=subprocess.PIPE, pipesize=1 << 20, **options) as perf:
+        with processes.child(command, stdout=subprocess.PIPE, stderr=log, pipesize=1 << 20) as perf:
             assert perf.stdout
-            chunks = iter(functools.partial(perf.stdout.read, 1 << 18), "")
+            blocks = iter(functools.partial(perf.stdout.read, 1 << 17), b"")
+            chunks = codecs.iterdecode(blocks, "utf-8", "replace")
             recording = formats.perf_script(chunks, label, whose)
             perf.wait()
         log.seek(0)

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from replay import results
 from replay.errors import InputError
-from replay.files import StrPath, write_text
+from replay.files import Json, StrPath, write_text
 from replay.profile.share import Analysis
 from replay.profile.stacks import Recording
 from replay.profile.symbols import Codec
 from replay.report import flame
 from replay.report.document import printable
 from replay.report.views import profile as view
-from replay.summary import Json
 
 
 def _speedscope(stacks: Mapping[str, int], name: str) -> Json:
@@ -70,6 +69,6 @@ def profile_result(
     analysis = Analysis(recording, known)
     stacks, marks = analysis.folded()
     folded = _whole_numbers(stacks)
-    fields = {"subject": subject} | analysis.summary() | extra
+    fields: Json = {"subject": subject} | analysis.summary() | extra
     fields |= {"stacks": flame.visible(folded), "codec_frames": marks}
     return ProfileResult("profile", fields, fields["top_symbols"], folded)

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import psutil
 
@@ -84,7 +84,7 @@ def profile_replay(
             str(folder / "replay"),
             str(seconds),
         ]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with processes.child(
             command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, **pipes
         ) as player:
@@ -117,7 +117,10 @@ def _running(
         raise ReplayError(f"cannot run {command[0]}: no such program")
     start = processes.held(command) if held else command
     # Its output goes to stderr, so that stdout stays one document.
-    options = {"stdin": subprocess.PIPE if held else subprocess.DEVNULL, "stdout": sys.__stderr__}
+    options: dict[str, Any] = {
+        "stdin": subprocess.PIPE if held else subprocess.DEVNULL,
+        "stdout": sys.__stderr__,
+    }
     with processes.child(start, stop=signal.SIGTERM, **options) as child:
         yield child
 

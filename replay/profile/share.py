@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from replay.files import Json
 from replay.profile import symbols
 from replay.profile.stacks import Frame, Recording, Stack
 from replay.profile.symbols import COMPRESSION, DECOMPRESSION, Codec
-from replay.summary import Json
 
 FEWEST_SAMPLES = 100
 _MOST_UNNAMED = 0.05
@@ -37,8 +37,15 @@ class Meaning(NamedTuple):
     is_root: bool
 
 
-def _first_match(patterns: Mapping[str, str], symbol: str, match: Callable[..., object]) -> int:
-    return next((i for i, p in enumerate(patterns.values()) if match(p, symbol)), len(patterns))
+def _numbering(patterns: Mapping[str, str], end: str) -> Callable[[str], int]:
+    """From a symbol to the number of the first pattern that it matches, or one past the last."""
+    either = "|".join(f"(?P<_{n}>(?:{p}){end})" for n, p in enumerate(patterns.values()))
+    match = re.compile(either).match
+    return lambda name: int(str(found.lastgroup)[1:]) if (found := match(name)) else len(patterns)
+
+
+_cause = _numbering(symbols.CAUSES, "")
+_process_kind = _numbering(symbols.PROCESS_KINDS, "$")
 
 
 @dataclass
@@ -77,8 +84,8 @@ class Analysis:
         return Meaning(
             self._known.get(frame.place) or symbols.codec_of(frame),
             symbols.direction_of(frame.symbol),
-            _first_match(symbols.CAUSES, frame.symbol, re.match),
-            _first_match(symbols.PROCESS_KINDS, frame.symbol, re.fullmatch),
+            _cause(frame.symbol),
+            _process_kind(frame.symbol),
             bool(symbols.ROOTS.fullmatch(frame.symbol)),
         )
 

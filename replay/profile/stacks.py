@@ -1,5 +1,6 @@
 """The one stack model, whatever recorded the samples."""
 
+import functools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +10,10 @@ _CYTHON = re.compile(r"__pyx_[a-z]+_6replay_5cyext_(\d+)(\w+)")
 _ADDRESS = re.compile(r"\[unknown\]|(0x)?[0-9a-f]{8,}|\?\?")
 
 
-class Frame(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """Made by `frame`, once for each name, so that long stacks hash quickly by identity."""
+
     symbol: str  # Empty for an address without a name.
     place: str = ""  # The name of a binary or source file, without folders; maybe with a line.
 
@@ -21,18 +25,21 @@ class Frame(NamedTuple):
         return f"{self.symbol} ({self.place})" if is_source else self.symbol
 
 
+_interned = functools.cache(Frame)
+
+
 def frame(symbol: str, place: str = "") -> Frame:
     place = place.removesuffix(" (deleted)").rpartition("/")[2]
     if place == "[unknown]":
         place = ""
     if _ADDRESS.fullmatch(symbol):
-        return Frame("", place.strip("[]"))
+        return _interned("", place.strip("[]"))
     if symbol.startswith("[") and symbol.endswith("]") and not place:  # As folded stacks have it.
-        return Frame("", symbol.strip("[]"))
+        return _interned("", symbol.strip("[]"))
     if cython := _CYTHON.match(symbol):
         length = int(cython[1])
         symbol = f"{cython[2][:length]}.{re.sub(r'^_[0-9]*', '', cython[2][length:])}"
-    return Frame(symbol.partition("@")[0] if "@@" in symbol else symbol, place.strip("[]"))
+    return _interned(symbol.partition("@")[0] if "@@" in symbol else symbol, place.strip("[]"))
 
 
 class Stack(NamedTuple):

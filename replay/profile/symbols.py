@@ -26,6 +26,10 @@ _CODEC_PLACES = {
     "zstd": r"libzstd",
     "snappy": r"libsnappy",
 }
+_BY_SYMBOL, _BY_PLACE = (
+    re.compile("|".join(f"(?P<{codec}>{pattern})" for codec, pattern in patterns.items()))
+    for patterns in (_CODEC_SYMBOLS, _CODEC_PLACES)
+)
 _DECODING = re.compile(
     r"(?i)decompress|uncompress|decode|match_copy|DCtx|detoast|RestoreBlockImage"
 )
@@ -79,12 +83,9 @@ def direction_of(name: str) -> str | None:
 def codec_of(frame: Frame) -> Codec | None:
     if frame.symbol.endswith("@plt") and not frame.place.startswith("lib"):
         return None
-    for name, symbols in _CODEC_SYMBOLS.items():
-        in_python = re.search(r"\.py\b", frame.place)
-        if not in_python and (
-            re.match(symbols, frame.symbol) or re.match(_CODEC_PLACES[name], frame.place)
-        ):
-            return Codec(name, direction_of(frame.symbol) or direction_of(frame.place))
+    found = _BY_SYMBOL.match(frame.symbol) or _BY_PLACE.match(frame.place)
+    if found and not re.search(r"\.py\b", frame.place):
+        return Codec(str(found.lastgroup), direction_of(frame.symbol) or direction_of(frame.place))
     return None
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter
 
 from replay.report.document import Chart, Point, printable, size
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 9,

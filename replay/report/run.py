@@ -6,12 +6,11 @@ from pathlib import Path
 
 from replay import results
 from replay.errors import InputError, ReplayError
-from replay.files import StrPath, check_output, write_text
+from replay.files import Json, StrPath, check_output, write_text
 from replay.report import text, views
 from replay.report.document import Document
 from replay.report.views import profile as profile_view
 from replay.results import Result
-from replay.summary import Json
 
 _TEXTS = {"md": text.markdown, "txt": text.mail, "csv": text.comma_separated}
 FORMATS = ("html", *_TEXTS)
@@ -33,7 +32,7 @@ def _render(loaded: Sequence[Json], form: str) -> tuple[list[Document], str]:
     documents = list(map(_with_provenance, loaded))
     profiles = [result for result in loaded if result["result"] == "profile"]
     if len(profiles) == 2:
-        graph = profile_view.difference(*profiles)
+        graph = profile_view.difference(profiles[0], profiles[1])
         documents.append(Document("The first profile against the second", graph.subtitle, [graph]))
     if form != "html":
         return documents, "\n".join(map(_TEXTS[form], documents))

@@ -62,8 +62,8 @@ def list_files(paths: Sequence[StrPath]) -> Iterator[File]:
                 stack += [(inner, False) for inner in sorted(path.iterdir(), reverse=True)]
             elif stat.S_ISREG(status.st_mode):
                 full = path.absolute()
-                names = map(_printable, (full.parent.name, full.name))
-                yield File(Source(full, label), *names, named_by_user)
+                folder, name = map(_printable, (full.parent.name, full.name))
+                yield File(Source(full, label), folder, name, named_by_user)
             elif named_by_user:
                 raise InputError(f"{label}: not a file or a folder; save a pipe to a file first")
         except OSError as error:
@@ -257,7 +257,7 @@ def _some(names: Sequence[str]) -> str:
 
 @contextlib.contextmanager
 def open_inputs(paths: Sequence[StrPath]) -> Iterator[Inputs]:
-    """Tar files, and compressed files of several segments, are unpacked for the block's duration."""
+    """Tar files, and compressed files of several segments, stay unpacked during the block."""
     with contextlib.ExitStack() as cleanup:
         sorter = _Sorter(cleanup)
         for file in list_files(paths):

@@ -111,7 +111,7 @@ class Source:
             buffer = memoryview(bytearray(size if length is None else min(size, length)))
             if self.packed:
                 is_gzip = file.raw.read(2) == _GZIP_MAGIC
-                file.raw.seek(0)
+                file.raw.seek(0, io.SEEK_SET)
                 reader = _BlockReader(_unpacked_blocks(file, is_gzip))
                 while start and (skipped := reader.readinto(buffer[:start])):
                     start -= skipped

@@ -38,20 +38,24 @@ class _Chain:
             f"{self._where(stopped)}: damaged at LSN {format_lsn(stopped.stop_lsn)}: {what}{later}"
         )
 
+    def _adjoins(self, before: Piece, piece: Piece) -> bool:
+        """A segment that is cut short still adjoins the next; its records decide the rest."""
+        size = self._plan.segment_size or 1
+        next_segment = -(-before.end // size) * size
+        return piece.lsn in (before.end, next_segment) and piece.lsn <= before.valid_to
+
     def _enter(self, piece: Piece) -> None:
-        before, size = self._previous, self._plan.segment_size or 1
-        self._previous = piece
-        due = before and min(-(-before.end // size) * size, before.valid_to)
-        if before is None or (piece.lsn != before.end and piece.lsn != due) or due < piece.lsn:
-            if before:
-                lost_from = format_lsn(min(before.end, before.valid_to))
-                self.gaps.append(
-                    f"{lost_from} to {format_lsn(piece.lsn)}, between {before.source.label} "
-                    f"and {piece.source.label}"
-                )
-            self._run_start, self._last_read = piece.lsn, 0
-            if self._stopped and not self._stopped.stop.is_bad:
-                self._stopped = None
+        before, self._previous = self._previous, piece
+        if before and self._adjoins(before, piece):
+            return
+        if before:
+            self.gaps.append(
+                f"{format_lsn(min(before.end, before.valid_to))} to {format_lsn(piece.lsn)}, "
+                f"between {before.source.label} and {piece.source.label}"
+            )
+        self._run_start, self._last_read = piece.lsn, 0
+        if self._stopped and not self._stopped.stop.is_bad:
+            self._stopped = None
 
     def add(self, piece: Piece, walked: Walk) -> None:
         self._enter(piece)

@@ -78,10 +78,10 @@ def _read_history(source: Source) -> dict[int, int]:
 def _without_recycled(pieces: Sequence[Piece], notes: list[str]) -> Iterator[Piece]:
     """A pg_wal folder joined with cat has lost the names that give recycled files away."""
     for source, group in itertools.groupby(pieces, lambda piece: piece.source):
-        live = next(group)
+        live, *others = group
         yield live
         ended = None
-        for piece in group:
+        for piece in others:
             goes_back = piece.lsn < live.lsn and piece.header.timeline <= live.header.timeline
             if goes_back and ended is None:
                 last = walk(Task(live))

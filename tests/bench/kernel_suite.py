@@ -56,7 +56,9 @@ def suite(postgres):
         (cluster.folder / "index").write_bytes(files.index_build)
         index_images = images(cluster.folder / "index")
     library, source = Path(sysconfig.get_path("stdlib")), np.random.default_rng(1)
-    code = (path for path in library.rglob("*.py") if not {"site-packages", "test"} & set(path.parts))
+    code = (
+        path for path in library.rglob("*.py") if not {"site-packages", "test"} & set(path.parts)
+    )
     return {
         "WAL of initdb": sliced(files.initdb.rstrip(b"\0")),
         "WAL, table load": sliced(files.table_load),
@@ -66,7 +68,9 @@ def suite(postgres):
         "page images, index build": index_images,
         "prose and source text": real_files([*code, *Path("/usr/share/common-licenses").iterdir()]),
         "JSON": real_files(Path(botocore.__file__).parent.rglob("*.json*")),
-        "sorted float8 array": sliced(np.sort(source.integers(0, 10**8, SIZE // 8)).astype("f8").tobytes()),
+        "sorted float8 array": sliced(
+            np.sort(source.integers(0, 10**8, SIZE // 8)).astype("f8").tobytes()
+        ),
         "16 bytes repeated": [source.bytes(16) * 256 for _ in range(SIZE // 4096)],
     }
 
@@ -77,8 +81,10 @@ def other_data(postgres):
         workloads.add_documents(cluster)
         cluster.sql(
             """select setseed(0);
-            create table events as select n, now() + n * interval '7 s' as at, word() || ' ' || word() as what,
-                   round((random() * 99)::numeric, 2) as amount from generate_series(1, 200000) n;
+            create table events as select n, now() + n * interval '7 s' as at,
+                   word() || ' ' || word() as what,
+                   round((random() * 99)::numeric, 2) as amount
+              from generate_series(1, 200000) n;
             create index words on events (what, at); checkpoint"""
         )
         heap, index = (
@@ -100,7 +106,9 @@ def other_data(postgres):
 def by_size(postgres):
     data = other_data(postgres)
     return {
-        f"{name}, {size:,} B": sliced(b"".join(data[name] * 2) if size > SIZE else b"".join(data[name]), size, 2 * SIZE)
+        f"{name}, {size:,} B": sliced(
+            b"".join(data[name] * 2) if size > SIZE else b"".join(data[name]), size, 2 * SIZE
+        )
         for name in ("heap of events", "C headers")
         for size in (64, 512, 4096, 64 << 10, 1 << 20, 16 << 20)
     }
@@ -108,7 +116,10 @@ def by_size(postgres):
 
 def as_trace(items):
     blobs = Blobs.of(items)
-    units, summary = Units.of(blobs, [Origin("payload")], kind=Kind.slice, raw_size=blobs.sizes), Summary()
+    units, summary = (
+        Units.of(blobs, [Origin("payload")], kind=Kind.slice, raw_size=blobs.sizes),
+        Summary(),
+    )
     summary.add(units)
     return replay.Trace(units, summary)
 
@@ -126,16 +137,28 @@ def main():
     speedups, sizes = [], []
 
     def show(name, nanoseconds, speedups, sizes):
-        cells = (f"{x:.2f}x" + f" ({size - 1:+.1%})" * (size != 1) for x, size in zip(speedups, sizes, strict=True))
+        cells = (
+            f"{x:.2f}x" + f" ({size - 1:+.1%})" * (size != 1)
+            for x, size in zip(speedups, sizes, strict=True)
+        )
         print(f"| {name} | {nanoseconds} | {' | '.join(cells)} |", flush=True)
 
     for name, items in (arguments.recipes or suite)(postgres).items():
-        result = replay.benchmark(as_trace(items), kernels, op=arguments.op, effort="fast", pg=postgres.bindir)
+        result = replay.benchmark(
+            as_trace(items), kernels, op=arguments.op, effort="fast", pg=postgres.bindir
+        )
         reference, *rows = result["results"]
         speedups.append([row["speedup"] for row in rows])
         sizes.append([row["stored_bytes"] / reference["stored_bytes"] for row in rows])
         show(name, f"{reference['ns_per_byte']:.3g}", speedups[-1], sizes[-1])
-    show("geometric mean", "", *([geometric_mean(column) for column in zip(*table, strict=True)] for table in (speedups, sizes)))
+    show(
+        "geometric mean",
+        "",
+        *(
+            [geometric_mean(column) for column in zip(*table, strict=True)]
+            for table in (speedups, sizes)
+        ),
+    )
 
 
 if __name__ == "__main__":

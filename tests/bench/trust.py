@@ -22,7 +22,20 @@ LOAD = "import zlib, os\nwhile True: zlib.compress(os.urandom(1 << 16) * 256, 1)
 
 def build(path, spins):
     source, archive = Path(__file__).with_name("slowed.c"), installation.find().common_archive()
-    processes.run(["cc", "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic", f"-DSPINS={spins}", "-o", path, source, archive])
+    processes.run(
+        [
+            "cc",
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-Wl,-Bsymbolic",
+            f"-DSPINS={spins}",
+            "-o",
+            path,
+            source,
+            archive,
+        ]
+    )
     return f"{path},fn=slowed"
 
 
@@ -34,7 +47,9 @@ def calibrated(folder):
         _, none, *slowed = (row["speedup"] for row in replay.benchmark(SEGMENT, kernels)["results"])
         slowdowns = [none / slowed[0] - 1, none / slowed[1] - 1]
         wanted = [PLANTED, (1 + PLANTED) * none - 1]
-        spins = [round(n * want / got) for n, want, got in zip(spins, wanted, slowdowns, strict=True)]
+        spins = [
+            round(n * want / got) for n, want, got in zip(spins, wanted, slowdowns, strict=True)
+        ]
     return spins
 
 
@@ -55,7 +70,9 @@ def main(busy):
             # Slow in every other run, so that each run differs from the one before.
             changing = build(folder / "changing.so", across * (run % 2))
             baseline = folder / "last.json" if run else None
-            result = replay.benchmark(SEGMENT, ["postgres", "postgres", steady, changing], baseline=baseline)
+            result = replay.benchmark(
+                SEGMENT, ["postgres", "postgres", steady, changing], baseline=baseline
+            )
             result.save(folder / "last.json")
             if run:
                 count("itself, in one run", result["results"][1])
@@ -63,9 +80,13 @@ def main(busy):
                 itself, _, changed = result["baseline"]["changes"]
                 count("itself, against a baseline", itself)
                 count("5% slower, against a baseline", changed, turned=run % 2 == 0)
-    print("| trial | mean slow-down | slower | faster | same | too noisy |\n|---|--:|--:|--:|--:|--:|")
+    print(
+        "| trial | mean slow-down | slower | faster | same | too noisy |\n|---|--:|--:|--:|--:|--:|"
+    )
     for trial, seen in verdicts.items():
-        counts = " | ".join(str(seen[verdict]) for verdict in ("slower", "faster", "same", "too noisy"))
+        counts = " | ".join(
+            str(seen[verdict]) for verdict in ("slower", "faster", "same", "too noisy")
+        )
         print(f"| {trial} | {mean(slowdowns[trial]):.1%} | {counts} |")
 
 

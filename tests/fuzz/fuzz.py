@@ -24,10 +24,30 @@ from tests.pglz_oracle import Oracle
 from tests.support import PAGE, ROOT, SEGMENT, records_in_page, repair_checksum
 
 WAL = SEGMENT.read_bytes()
-EDGES = [0, 1, 2, 3, 7, 8, 23, 24, 127, 128, 255, 1996, 8191, 8192, 2**15, 2**16 - 1, 2**30, 2**32 - 1]
+EDGES = [
+    0,
+    1,
+    2,
+    3,
+    7,
+    8,
+    23,
+    24,
+    127,
+    128,
+    255,
+    1996,
+    8191,
+    8192,
+    2**15,
+    2**16 - 1,
+    2**30,
+    2**32 - 1,
+]
 STACKS = [
     "main;a (b.py:1);pglz_decompress 120\nmain;[liblz4.so.1] 7\n",
-    "postgres 7/7 [001] 5.5: 3 cycles:\n\t40a1 pglz_decompress+0x1 (/bin/postgres)\n\t1 main (/x)\n\n" * 2,
+    "postgres 7/7 [001] 5.5: 3 cycles:\n\t40a1 pglz_decompress+0x1 (/bin/postgres)\n\t1 main "
+    "(/x)\n\n" * 2,
     '{"shared": {"frames": [{"name": "a", "file": "b", "line": 1}]}, "profiles": '
     '[{"unit": "none", "samples": [[0, 0]], "weights": [500]}]}',
     '<svg><title>all (9 samples, 100%)</title><rect x="0" y="5" fg:x="0" fg:w="9"/>'
@@ -41,7 +61,13 @@ def mutate(source, data, start, end):
         width = source.choice([1, 1, 2, 4])
         at = start + int((end - start - width) * source.random() ** source.choice([1, 4]))
         old = int.from_bytes(data[at : at + width], "little")
-        new = source.choice([source.choice(EDGES), old + source.randint(-4, 4), old ^ 1 << source.randrange(8 * width)])
+        new = source.choice(
+            [
+                source.choice(EDGES),
+                old + source.randint(-4, 4),
+                old ^ 1 << source.randrange(8 * width),
+            ]
+        )
         data[at : at + width] = (new % 256**width).to_bytes(width, "little")
 
 
@@ -70,7 +96,9 @@ def wal(source, path):
     if records and source.random() < 0.85:
         at, length = source.choice(source.choice([records, heap_records or records]))
         if source.random() < 0.2:  # Another operation reads the same bytes in another way.
-            data[at + 16 : at + 18] = source.choice([b"\x50\x09", b"\xd0\x09", b"\x20\x0a", b"\0\x0a"])
+            data[at + 16 : at + 18] = source.choice(
+                [b"\x50\x09", b"\xd0\x09", b"\x20\x0a", b"\0\x0a"]
+            )
         mutate(source, data, at + 24 if length > 30 else at + 4, at + length)
         repair_checksum(data, at, length)
     else:
@@ -84,7 +112,11 @@ def wal(source, path):
 def heap_pages():
     trace = replay.read(ROOT / "traces" / "pgbench.trace", replay.Selection(kinds="page_image"))
     relations = trace.to_pandas().relation
-    return [trace.page(i) for i, name in relations.items() if name.endswith("documents") or "toast" in name]
+    return [
+        trace.page(i)
+        for i, name in relations.items()
+        if name.endswith("documents") or "toast" in name
+    ]
 
 
 def heap(source, path):
@@ -108,9 +140,13 @@ def trace(source, path):
     else:  # Nonsense under a sound checksum.
         sound = replay.read(original)
         units = Units.join([sound.units])
-        field = source.choice(["raw_size", "hole_offset", "hole_length", "weight", "method", "kind"])
+        field = source.choice(
+            ["raw_size", "hole_offset", "hole_length", "weight", "method", "kind"]
+        )
         value = source.randrange(4) if field in ("method", "kind") else source.choice(EDGES)
-        units.rows[field][source.randrange(len(units))] = value % (2**16 if "hole" in field else 2**32)
+        units.rows[field][source.randrange(len(units))] = value % (
+            2**16 if "hole" in field else 2**32
+        )
         mutate(source, units.data.data, 0, len(units.data))
         trace_file.write(path, [units], sound.summary)
     read_all(path)
@@ -120,7 +156,9 @@ def stacks(source, path):
     data = bytearray(source.choice(STACKS).encode())
     for _ in range(source.randint(1, 3)):
         at = source.randrange(len(data))
-        piece = source.choice([b"", b"\n", b";", b" ", b"0", b"-", b"(", b'"', b"9" * 30, b"\xff", data[at // 2 : at]])
+        piece = source.choice(
+            [b"", b"\n", b";", b" ", b"0", b"-", b"(", b'"', b"9" * 30, b"\xff", data[at // 2 : at]]
+        )
         data[at : at + source.randrange(3)] = piece
     path.write_bytes(data)
     result = replay.profile_file(path)

@@ -19,7 +19,9 @@ PLANTED = [sys.executable, Path(__file__).with_name("planted.py")]
 @pytest.mark.parametrize("profiler", ["perf", "py-spy"])
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_a_planted_share_is_found(profiler, share):
-    seconds = 10 if (profiler, share) == ("py-spy", 0.5) else 4  # Three points is then over 4 sigma.
+    seconds = (
+        10 if (profiler, share) == ("py-spy", 0.5) else 4
+    )  # Three points is then over 4 sigma.
     done = cli("profile", "--json", "--with", profiler, "--", *PLANTED, share, seconds)
     planted = float(re.search(r"share=(\S+)", done.stderr)[1])
     assert planted == pytest.approx(share, abs=0.02)
@@ -39,7 +41,9 @@ def test_profilers_agree_with_the_timers_of_a_replay(profiler, kernel):
 
 
 def test_without_perf_a_replay_falls_back_and_a_server_cannot(tmp_path):
-    (tmp_path / "perf").write_text("#!/bin/sh\necho 'No permission to enable the event' >&2; exit 255")
+    (tmp_path / "perf").write_text(
+        "#!/bin/sh\necho 'No permission to enable the event' >&2; exit 255"
+    )
     (tmp_path / "perf").chmod(0o755)
     denied = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     result = cli_json("profile", SEGMENT, "--duration", 0.5, env=denied)
@@ -58,13 +62,19 @@ def test_doctor_finds_everything():
 @pytest.mark.parametrize("profiler", ["perf", "py-spy"])
 def test_a_failed_child_is_an_error(profiler):
     program = "sum(range(10**7)); raise SystemExit(3)"
-    assert "status 3" in cli("profile", "--with", profiler, "--", sys.executable, "-c", program, status=2).stderr
+    assert (
+        "status 3"
+        in cli("profile", "--with", profiler, "--", sys.executable, "-c", program, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("profiler", ["perf", "py-spy"])
 def test_a_command_is_stopped_and_its_arguments_are_not_kept(profiler):
     program = [sys.executable, "-c", "while True: pass", "password=a;hunter2"]
-    assert "hunter2" not in cli("profile", "--json", "--with", profiler, "--duration", 1, "--", *program).stdout
+    assert (
+        "hunter2"
+        not in cli("profile", "--json", "--with", profiler, "--duration", 1, "--", *program).stdout
+    )
 
 
 @pytest.fixture(scope="module")
@@ -87,9 +97,34 @@ def pgbench(cluster, *options):
 @pytest.mark.parametrize("method", ["pglz", "lz4"])
 def test_the_self_share_is_that_of_perf_report(server, tmp_path, method):
     data = tmp_path / "perf.data"
-    record = ["perf", "record", "-N", "-e", "cpu-clock", "-F", "997", "--call-graph", "dwarf", "-o", data]
-    processes.run([*record, "-p", str(server.pid), "--", *pgbench(server, "-f", server.folder / method)])
-    report = ["perf", "report", "-i", data, "--stdio", "--no-children", "--no-inline", "-g", "none", "--sort"]
+    record = [
+        "perf",
+        "record",
+        "-N",
+        "-e",
+        "cpu-clock",
+        "-F",
+        "997",
+        "--call-graph",
+        "dwarf",
+        "-o",
+        data,
+    ]
+    processes.run(
+        [*record, "-p", str(server.pid), "--", *pgbench(server, "-f", server.folder / method)]
+    )
+    report = [
+        "perf",
+        "report",
+        "-i",
+        data,
+        "--stdio",
+        "--no-children",
+        "--no-inline",
+        "-g",
+        "none",
+        "--sort",
+    ]
     sort, name = ("symbol", r"\[\.\] pglz_decompress\s") if method == "pglz" else ("dso", "liblz4")
     expected = float(re.search(rf"([\d.]+)%\s+{name}", processes.run([*report, sort]))[1]) / 100
     result = replay.profile_file(data)
@@ -102,22 +137,36 @@ def test_the_self_share_is_that_of_perf_report(server, tmp_path, method):
         again = replay.profile_file(tmp_path / other)
         assert again["samples"] == result["samples"]
         for key in ("share", "self_share"):
-            assert again["decompression"][key] == pytest.approx(result["decompression"][key], abs=0.005)
+            assert again["decompression"][key] == pytest.approx(
+                result["decompression"][key], abs=0.005
+            )
 
 
 def test_a_server_is_measured_and_not_its_client(server):
-    result = cli_json("profile", "--dsn", server.dsn, "--", *pgbench(server, "-f", server.folder / "pglz"))
+    result = cli_json(
+        "profile", "--dsn", server.dsn, "--", *pgbench(server, "-f", server.folder / "pglz")
+    )
     assert result["by_process"][0]["process"] == "backend"
     assert "pgbench" not in {row["object"] for row in result["top_symbols"]}
-    assert (result["callers"][0]["cause"], result["callers"][0]["caller"]) == ("detoasting", "textcat")
+    assert (result["callers"][0]["cause"], result["callers"][0]["caller"]) == (
+        "detoasting",
+        "textcat",
+    )
     assert result["whole_stacks"] > 0.9
     found = result["decompression"]
     assert found["ceiling"] == pytest.approx(1 / (1 - found["share"]))
 
 
 def test_lz4_compression_is_told_from_decompression(server):
-    (server.folder / "write").write_text("create temp table if not exists c (v text compression lz4); insert into c select v || '' from lz4; truncate c")
-    with subprocess.Popen(pgbench(server, "-T", "5", "-f", server.folder / "write"), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    (server.folder / "write").write_text(
+        "create temp table if not exists c (v text compression lz4); insert into c select v "
+        "|| '' from lz4; truncate c"
+    )
+    with subprocess.Popen(
+        pgbench(server, "-T", "5", "-f", server.folder / "write"),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ):
         result = replay.profile_process(server.pid, seconds=2)
     assert result["compression"]["share"] > result["decompression"]["share"] > 0.01
     assert {row["cause"] for row in result["callers"][:2]} == {"TOAST compression", "detoasting"}
@@ -126,7 +175,24 @@ def test_lz4_compression_is_told_from_decompression(server):
 def test_formats_that_py_spy_writes(tmp_path):
     spy = Path(sys.executable).with_name("py-spy")
     for form in ("raw", "speedscope", "flamegraph"):
-        subprocess.run([spy, "record", "-n", "-r", "300", "-f", form, "-o", tmp_path / form, "--", *PLANTED, "0.9", "2"], capture_output=True)
+        subprocess.run(
+            [
+                spy,
+                "record",
+                "-n",
+                "-r",
+                "300",
+                "-f",
+                form,
+                "-o",
+                tmp_path / form,
+                "--",
+                *PLANTED,
+                "0.9",
+                "2",
+            ],
+            capture_output=True,
+        )
         result = replay.profile_file(tmp_path / form)
         assert result["samples"] > 200
         assert result["decompression"]["share"] == pytest.approx(0.9, abs=0.07)

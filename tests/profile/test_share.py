@@ -25,13 +25,23 @@ def profile(tmp_path, content):
 def test_shares_callers_and_processes(tmp_path):
     result = profile(tmp_path, FOLDED)
     found = result["decompression"]
-    assert (found["share"], found["self_share"], result["compression"]["share"]) == (0.55, 0.4, 0.15)
+    assert (found["share"], found["self_share"], result["compression"]["share"]) == (
+        0.55,
+        0.4,
+        0.15,
+    )
     assert found["interval"] == pytest.approx([0.519, 0.5806], abs=1e-3)
-    assert {codec: row["share"] for codec, row in found["by_codec"].items()} == {"pglz": 0.45, "lz4": 0.1}
+    assert {codec: row["share"] for codec, row in found["by_codec"].items()} == {
+        "pglz": 0.45,
+        "lz4": 0.1,
+    }
     assert {row["cause"]: row["share"] for row in result["callers"]} == {
         "planner statistics": 0.4, "WAL insert": 0.15, "page restore": 0.1, "detoasting": 0.05,
     }  # fmt: skip
-    assert [(row["process"], row["decompression"]) for row in result["by_process"]] == [("backend", 0.5), ("startup", 1)]
+    assert [(row["process"], row["decompression"]) for row in result["by_process"]] == [
+        ("backend", 0.5),
+        ("startup", 1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -70,16 +80,30 @@ def test_none_seen_is_given_as_a_bound(tmp_path):
 
 
 def test_perf_script_weighs_by_period_and_counts_one_event(tmp_path):
-    sample = "Web Content 7/7 [001] 5.5: {} {}:\n\t  40a1 {}+0x1f (/opt/a b/postgres)\n\t 11 main (/bin/x (deleted))\n\n"
-    content = sample.format(3, "cycles:u", "pglz_decompress") + sample.format(1, "cycles:u", "f(int, char)")
-    result = profile(tmp_path, "# a header\n" + (content + sample.format(9, "page-faults", "g")) * 100)
+    sample = (
+        "Web Content 7/7 [001] 5.5: {} {}:\n\t  40a1 {}+0x1f (/opt/a b/postgres)\n\t 11 main "
+        "(/bin/x (deleted))\n\n"
+    )
+    content = sample.format(3, "cycles:u", "pglz_decompress") + sample.format(
+        1, "cycles:u", "f(int, char)"
+    )
+    result = profile(
+        tmp_path, "# a header\n" + (content + sample.format(9, "page-faults", "g")) * 100
+    )
     assert (result["samples"], result["decompression"]["share"]) == (200, 0.75)
     assert "user mode only" in result["denominator"]
-    assert result["top_symbols"][1] == {"symbol": "f(int, char)", "object": "postgres", "self_share": 0.25}
+    assert result["top_symbols"][1] == {
+        "symbol": "f(int, char)",
+        "object": "postgres",
+        "self_share": 0.25,
+    }
 
 
 def test_perf_script_without_call_graphs(tmp_path):
-    line = "        postgres  71  5.5:     250000 cpu-clock:      55d0c1 pglz_decompress+0x4 (/bin/postgres)\n"
+    line = (
+        "        postgres  71  5.5:     250000 cpu-clock:      55d0c1 pglz_decompress+0x4 "
+        "(/bin/postgres)\n"
+    )
     result = profile(tmp_path, (line + line.replace("pglz_decompress", "other")) * 100)
     assert result["decompression"]["self_share"] == 0.5
     assert "stacks are whole" in result["notes"][0]

@@ -9,7 +9,10 @@ from replay.errors import InputError
 from tests.support import ROOT, TRACE, cli
 
 HOSTILE = "</text></title><script>document.title='taken'</script>&$a_{$\"|\x1b[2J"
-STACKS = f"main;plan;pglz_decompress 300\nmain;plan;pglz_decompress;pglz_decompress 100\nmain;{HOSTILE} 600\n"
+STACKS = (
+    "main;plan;pglz_decompress 300\nmain;plan;pglz_decompress;pglz_decompress "
+    f"100\nmain;{HOSTILE} 600\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +21,19 @@ def results(tmp_path_factory):
     (folder / "before.txt").write_text(STACKS)
     (folder / "after.txt").write_text("main;plan;LZ4_decompress_safe 100\nmain;run 900\n")
     cli("profile", "--from", folder / "before.txt", "-o", folder / "before")
-    cli("profile", "--from", folder / "after.txt", "-o", folder / "after", "--against", folder / "before")
+    cli(
+        "profile",
+        "--from",
+        folder / "after.txt",
+        "-o",
+        folder / "after",
+        "--against",
+        folder / "before",
+    )
     trace = replay.read(TRACE)
-    trace.units.origins[:] = [o._replace(relation=f"={HOSTILE}") if o.column else o for o in trace.units.origins]
+    trace.units.origins[:] = [
+        o._replace(relation=f"={HOSTILE}") if o.column else o for o in trace.units.origins
+    ]
     result = replay.benchmark(trace, ["lz4", "pglz-fast"], effort="fast", by="relation")
     result.save(folder / "bench.json", command="replay some.trace")
     (folder / "advice.json").write_text(cli("advise", TRACE, "--json").stdout)
@@ -33,19 +46,28 @@ def frame(browser, name):
 
 
 def width(browser, element):
-    return browser.execute_script("return arguments[0].querySelector('rect').getBoundingClientRect().width", element)
+    return browser.execute_script(
+        "return arguments[0].querySelector('rect').getBoundingClientRect().width", element
+    )
 
 
 def test_a_flame_graph_zooms_searches_and_tells(browser, results):
     browser.get((results[0] / "before" / "flamegraph.svg").as_uri())
-    plan, codec, hostile, root = (frame(browser, name) for name in ("plan", "pglz", "</text>", "all"))
+    plan, codec, hostile, root = (
+        frame(browser, name) for name in ("plan", "pglz", "</text>", "all")
+    )
     assert width(browser, plan) == pytest.approx(0.4 * width(browser, root), abs=2)
     colours = [f.find_element("tag name", "rect").get_attribute("fill") for f in (plan, codec)]
     assert colours[0] != colours[1] == "#5aa9e6"
     assert "Decompression (blue) 40.0%" in browser.page_source
     ActionChains(browser).move_to_element(codec).perform()
-    assert browser.find_element("css selector", ".details").text == "pglz_decompress: 400 samples, 40.0%"
-    ActionChains(browser).click(browser.find_element("tag name", "input")).send_keys("pglz_.*press").perform()
+    assert (
+        browser.find_element("css selector", ".details").text
+        == "pglz_decompress: 400 samples, 40.0%"
+    )
+    ActionChains(browser).click(browser.find_element("tag name", "input")).send_keys(
+        "pglz_.*press"
+    ).perform()
     assert browser.find_element("css selector", ".matched").text == "Matched: 40.0%"
     plan.click()
     assert width(browser, codec) == pytest.approx(width(browser, root), abs=2)
@@ -66,7 +88,9 @@ def test_a_difference_shows_what_is_gone(browser, results):
 def test_the_page_works_offline_and_names_stay_text(browser, results, tmp_path):
     cli("report", *results[1], "-o", tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
-    assert browser.find_element("css selector", "h1 + p").text.startswith("The fastest other kernel")
+    assert browser.find_element("css selector", "h1 + p").text.startswith(
+        "The fastest other kernel"
+    )
     assert len(browser.find_elements("css selector", ".chart svg")) == 3
     assert len(browser.find_elements("css selector", "svg.flame")) == 3
     body = browser.find_element("tag name", "body").text
@@ -87,7 +111,9 @@ def test_text_forms(results, tmp_path):
     with (tmp_path / "report.csv").open(newline="") as file:
         rows = list(csv.reader(file))
     lz4 = json.loads(results[1][0].read_text())["replay"]["results"][1]
-    assert [lz4["speedup"], *lz4["speedup_interval"]] == [float(c) for c in next(r for r in rows if r[:1] == ["lz4"])[4:7]]
+    assert [lz4["speedup"], *lz4["speedup_interval"]] == [
+        float(c) for c in next(r for r in rows if r[:1] == ["lz4"])[4:7]
+    ]
     assert any(row[0].startswith("'=</text>") for row in rows if row)
 
 

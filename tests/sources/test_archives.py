@@ -38,7 +38,12 @@ def test_an_archive_gives_the_totals_of_the_plain_files(segments, expected, tmp_
     names = ["{}.{}", "{}", "{}-" + "ab" * 20 + ".{}", "{}.partial.{}", "{}.{}.partial", "old {}"]
     for number, segment in enumerate(segments):
         name = names[number % len(names)].format(segment.name, suffix)
-        path = tmp_path / "15-1" / segment.name[: 22 + number % 2] / (name.lower() if number % 2 else name)
+        path = (
+            tmp_path
+            / "15-1"
+            / segment.name[: 22 + number % 2]
+            / (name.lower() if number % 2 else name)
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(PACKERS[suffix](segment.read_bytes()))
     (tmp_path / f"{segments[0].name}.00000028.backup").write_text("START WAL LOCATION: 0/1")
@@ -114,6 +119,9 @@ def test_dask_gives_the_same_totals(segments, expected):
     from distributed import LocalCluster
 
     with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None) as dask:
-        for given, local in ((segments[0].parent, expected), (SEGMENT, totals(replay.scan(SEGMENT)))):
+        for given, local in (
+            (segments[0].parent, expected),
+            (SEGMENT, totals(replay.scan(SEGMENT))),
+        ):
             assert totals(cli_json("scan", given, "--scheduler", dask.scheduler_address)) == local
         assert dask.scheduler.n_tasks >= len(segments)

@@ -31,7 +31,9 @@ def found(trace):
 def value(source):
     words = [source.randbytes(9) for _ in range(30)]
     count = int(2 ** source.uniform(7, 13))
-    return source.choice([source.randbytes(3 * count), b"".join(source.choices(words, k=count)), words[0] * count])
+    return source.choice(
+        [source.randbytes(3 * count), b"".join(source.choices(words, k=count)), words[0] * count]
+    )
 
 
 def decoy():
@@ -46,7 +48,10 @@ def written(request, postgres, tmp_path_factory):
     """A table's WAL and files, and what the server says of its values."""
     folder, source = tmp_path_factory.mktemp("table"), random.Random(1)
     settings = workloads.QUIET | {"wal_level": request.param, "wal_compression": "on"}
-    with temporary_cluster(postgres, settings, segment_mib=1) as cluster, cluster.connect() as session:
+    with (
+        temporary_cluster(postgres, settings, segment_mib=1) as cluster,
+        cluster.connect() as session,
+    ):
         session.execute("create table t (id serial, flag bool, label text, v bytea)")
         with workloads.written_wal(cluster) as wal:
             for method in ("pglz", "lz4", "pglz"):
@@ -61,9 +66,14 @@ def written(request, postgres, tmp_path_factory):
                 session.execute("insert into t (v) values (null)")
                 session.execute("update t set v = %s where v is null", [value(source)])
             session.execute("alter table t alter v set storage external")
-            session.execute("insert into t (v) values (%s), (%s)", [decoy(), source.randbytes(3 * 1996)])
+            session.execute(
+                "insert into t (v) values (%s), (%s)", [decoy(), source.randbytes(3 * 1996)]
+            )
         session.execute("checkpoint")
-        numbers = cluster.sql("select relfilenode, pg_relation_filenode(reltoastrelid) from pg_class where relname = 't'")[0]
+        numbers = cluster.sql(
+            "select relfilenode, pg_relation_filenode(reltoastrelid) from pg_class where "
+            "relname = 't'"
+        )[0]
         for number in numbers:
             shutil.copy(next(cluster.data.glob(f"base/*/{number}")), folder)
         (folder / "wal").mkdir()

@@ -32,7 +32,13 @@ def waldump(postgres, *files_and_options):
         images[method, "images"] += 1
         images[method, "raw_bytes"] += PAGE - int(hole)
         images[method, "stored_bytes"] += PAGE - int(hole) - int(saved or 0)
-    return len(records), sum(int(size) for size, _ in records), records[0][1], records[-1][1], images
+    return (
+        len(records),
+        sum(int(size) for size, _ in records),
+        records[0][1],
+        records[-1][1],
+        images,
+    )
 
 
 def ours(source, *arguments):
@@ -66,7 +72,9 @@ def test_pages_are_restored_as_the_server_holds_them(postgres):
             on_disk = (cluster.data / path).read_bytes()
             # Past the page's LSN and checksum, which are set after the image is taken.
             assert trace.page(len(trace) - 1)[10:] == on_disk[10:]
-            assert trace.to_pandas().method.iloc[-1] == {"on": "pglz", "off": "none"}.get(method, method)
+            assert trace.to_pandas().method.iloc[-1] == {"on": "pglz", "off": "none"}.get(
+                method, method
+            )
 
 
 def test_an_lsn_range_agrees_with_pg_waldump(postgres, segments):
@@ -87,7 +95,9 @@ def test_names_order_and_joining_do_not_matter(segments, tmp_path):
         [*segments, *segments, *renamed],
         written(tmp_path, b"".join(contents), "joined"),
         written(tmp_path, b"".join(contents[3:-1] + contents[:3] + contents[-1:]), "shuffled"),
-        written(tmp_path, b"".join([*contents[:2], history, *contents[2:], bytes(1 << 20)]), "junk"),
+        written(
+            tmp_path, b"".join([*contents[:2], history, *contents[2:], bytes(1 << 20)]), "junk"
+        ),
     ):
         assert totals(replay.scan(source)) == expected
 
@@ -111,7 +121,9 @@ def test_a_cut_or_zeroed_file_ends_cleanly(tmp_path, size):
 
 def test_a_fragment_needs_no_segment_header(tmp_path):
     fragment = written(tmp_path, WAL[40 * PAGE :])
-    assert ours(fragment) == ours(SEGMENT, replay.Selection(start_lsn=f"0/{WAL_START + 40 * PAGE:X}"))
+    assert ours(fragment) == ours(
+        SEGMENT, replay.Selection(start_lsn=f"0/{WAL_START + 40 * PAGE:X}")
+    )
 
 
 def test_damage_is_an_error_and_never_a_shorter_result(segments, tmp_path):
@@ -128,7 +140,9 @@ def test_damage_is_an_error_and_never_a_shorter_result(segments, tmp_path):
     assert errors > 30
 
 
-@pytest.mark.parametrize("zeroed", [slice(0, PAGE), slice(9 * PAGE, 10 * PAGE), slice(70_000, 70_512)])
+@pytest.mark.parametrize(
+    "zeroed", [slice(0, PAGE), slice(9 * PAGE, 10 * PAGE), slice(70_000, 70_512)]
+)
 def test_a_hole_is_damage(tmp_path, zeroed):
     data = bytearray(WAL)
     data[zeroed] = bytes(zeroed.stop - zeroed.start)
@@ -161,7 +175,9 @@ def test_a_sound_checksum_over_nonsense_is_an_error(tmp_path):
         replay.scan(written(tmp_path, data))
 
 
-@pytest.mark.parametrize(("magic", "named"), [(0xD093, r"9\.6"), (0xD1F0, "unknown version.*0xD1F0")])
+@pytest.mark.parametrize(
+    ("magic", "named"), [(0xD093, r"9\.6"), (0xD1F0, "unknown version.*0xD1F0")]
+)
 def test_other_versions_are_refused_by_name(tmp_path, magic, named):
     with pytest.raises(InputError, match=named):
         replay.scan(written(tmp_path, struct.pack("<H", magic) + WAL[2:]))
@@ -172,7 +188,10 @@ def test_two_clusters_are_refused(segments):
         replay.scan([SEGMENT, segments[0]])
 
 
-@pytest.mark.parametrize(("change", "said"), [(lambda old: old[:99_999], "shrank"), (lambda old: bytes(len(old)), "recycled")])
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [(lambda old: old[:99_999], "shrank"), (lambda old: bytes(len(old)), "recycled")],
+)
 def test_a_file_that_changes_while_it_is_read_is_an_error(tmp_path, change, said):
     with open_stream(written(tmp_path, WAL), Reading()) as stream:
         written(tmp_path, change(WAL))
@@ -233,7 +252,9 @@ def test_timelines_count_once(postgres, tmp_path):
         (cluster.data / "recovery.signal").chmod(0o666)
         cluster.settings |= {"restore_command": "false", "hot_standby": "off"}
         cluster.start()
-        while subprocess.run([postgres.program("pg_isready"), "-q"], env=cluster.environment).returncode:
+        while subprocess.run(
+            [postgres.program("pg_isready"), "-q"], env=cluster.environment
+        ).returncode:
             pass
         cluster.pgbench("-n", "-t", 50)
         cluster.stop()
@@ -243,7 +264,13 @@ def test_timelines_count_once(postgres, tmp_path):
     fork = history.read_text().split()[1]
     before = waldump(postgres, "-p", tmp_path, "-t", "1", "-s", ours(tmp_path)[2], "-e", fork)
     after = waldump(postgres, "-p", tmp_path, "-t", "2", "-s", fork)
-    expected = (before[0] + after[0], before[1] + after[1], before[2], after[3], before[4] + after[4])
+    expected = (
+        before[0] + after[0],
+        before[1] + after[1],
+        before[2],
+        after[3],
+        before[4] + after[4],
+    )
     assert ours(tmp_path) == expected
     history.unlink()
     for file in sorted(tmp_path.iterdir()):

@@ -1,5 +1,6 @@
 """What another setting would change."""
 
+from replay.files import Json
 from replay.report.document import (
     Block,
     Chart,
@@ -18,7 +19,6 @@ from replay.report.document import (
     times,
 )
 from replay.report.views import scan
-from replay.summary import Json
 
 _SHOWN_COLUMNS = 20
 _MIB = 1 << 20

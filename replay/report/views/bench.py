@@ -1,5 +1,6 @@
 """Kernels side by side."""
 
+from replay.files import Json
 from replay.report.document import (
     Block,
     Chart,
@@ -15,7 +16,6 @@ from replay.report.document import (
     times,
 )
 from replay.report.views import scan
-from replay.summary import Json
 
 _KERNEL = Column("kernel", "kernel")
 _SPEED = [Column("speedup", "speed-up", times), Column("speedup_interval", "95% interval", ratios)]
@@ -28,7 +28,8 @@ def _answer(bench: Json) -> str:
     said = [f"{failure['kernel']} failed its check." for failure in bench["failures"]]
     changes = bench["baseline"]["changes"] if bench["baseline"] else []
     said += [
-        f"Regression: {change['kernel']} takes {1 / change['speedup'] - 1:.0%} longer than in the baseline."
+        f"Regression: {change['kernel']} takes {1 / change['speedup'] - 1:.0%} longer than in "
+        "the baseline."
         for change in changes
         if change["regression"]
     ]

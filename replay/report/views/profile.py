@@ -1,5 +1,6 @@
 """The share of decompression in a profile."""
 
+from replay.files import Json
 from replay.report.document import (
     Block,
     Column,
@@ -11,7 +12,6 @@ from replay.report.document import (
     seen,
     times,
 )
-from replay.summary import Json
 
 _WAYS = ("decompression", "compression")
 _SHOWN_CALLERS = 8
@@ -56,7 +56,8 @@ def _answer(profile: Json) -> str:
     )
     return (
         f"Decompression is {percent(found['share'])} of {of} (95% interval "
-        f"{between(percent)(found['interval'])}; {percent(found['self_share'])} self).{ceiling or ''}"
+        f"{between(percent)(found['interval'])}; {percent(found['self_share'])} "
+        f"self).{ceiling or ''}"
     )
 
 

@@ -1,7 +1,7 @@
 """What is in an input."""
 
+from replay.files import Json
 from replay.report.document import Block, Column, Document, Table, figure, number, size
-from replay.summary import Json
 
 _AMOUNTS = [
     Column("count", "units", number),
@@ -40,7 +40,7 @@ def notes(scan: Json) -> list[str]:
         )
     if scan["estimated"]:
         said.append("Some totals are scaled up from a sample.")
-    return said + scan["notes"]
+    return [*said, *scan["notes"]]
 
 
 def contents(scan: Json) -> list[Block]:

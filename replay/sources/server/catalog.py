@@ -17,7 +17,8 @@ def snapshot(connection: Connection) -> Iterator[None]:
     with connection.transaction():
         connection.execute(
             "set local search_path = pg_catalog; set local lock_timeout = '10s';"
-            "set local max_parallel_workers_per_gather = 0; set local synchronize_seqscans = off"
+            "set local max_parallel_workers_per_gather = 0; set local synchronize_seqscans = off;"
+            "select set_config(name, 'off', true) from pg_settings where name = 'jit'"
         )
         yield
 

@@ -1,16 +1,15 @@
 """The bytes that jsonb, numeric and array values have on disk, from what a SELECT returns."""
 
-import json
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import NamedTuple
+
+from replay.cyext import jsonb as binary
 
 ALIGNMENTS = {"c": 1, "s": 2, "i": 4, "d": 8}
 TEXT_SENDERS = ("textsend", "varcharsend", "bpcharsend", "json_send", "pg_node_tree_send")
 
-_STRING, _NUMBER, _FALSE, _TRUE, _NULL, _CONTAINER = (n << 28 for n in range(6))
-_SCALAR, _OBJECT, _ARRAY = (1 << bit for bit in (28, 29, 30))
-_HAS_END_OFFSET = 1 << 31  # Every 32nd entry holds its end in place of its length.
 _NEGATIVE = 0x4000
 
 
@@ -22,71 +21,20 @@ def _varlena(content: bytes) -> bytes:
     return ((len(content) + 4) << 2).to_bytes(4, "little") + content
 
 
-def _numeric(negative: bool, weight: int, scale: int, digits: list[int]) -> bytes:
-    if scale <= 63 and -64 <= weight <= 63:
-        header = struct.pack("<H", 0x8000 | negative << 13 | scale << 7 | weight & 0x7F)
-    else:
-        header = struct.pack("<Hh", negative * _NEGATIVE | scale, weight)
-    return _varlena(header + struct.pack(f"<{len(digits)}H", *digits))
-
-
-def _numeric_from_text(text: str) -> bytes:
-    whole, _, fraction = text.lstrip("-").partition(".")
-    weight = (len(whole) + 3) // 4 - 1
-    padded = "0" * (-len(whole) % 4) + whole + fraction + "0" * (-len(fraction) % 4)
-    digits = [int(padded[at : at + 4]) for at in range(0, len(padded), 4)]
-    used = [index for index, digit in enumerate(digits) if digit]
-    if not used:
-        return _numeric(False, 0, len(fraction), [])
-    return _numeric(text[0] == "-", weight - used[0], len(fraction), digits[used[0] : used[-1] + 1])
-
-
-def _container(flags: int, children: list[Any], out: bytearray) -> None:
-    out += flags.to_bytes(4, "little")
-    entries_at = len(out)
-    out += bytes(4 * len(children))
-    start = end = len(out)
-    entries = []
-    for index, child in enumerate(children):
-        kind = type(child)
-        if kind is str:
-            out += child.encode("latin-1")
-            entry = _STRING
-        elif child is None or kind is bool:
-            entry = _NULL if child is None else _TRUE if child else _FALSE
-        else:
-            out += bytes(-len(out) % 4)
-            entry = _NUMBER if kind is bytes else _CONTAINER
-            if kind is bytes:
-                out += child
-            elif kind is list:
-                _container(_ARRAY | len(child), child, out)
-            else:
-                _container(_OBJECT | len(child), [*child, *child.values()], out)
-        before, end = end, len(out)
-        entries.append(
-            entry | end - before if index % 32 else entry | _HAS_END_OFFSET | end - start
-        )
-    struct.pack_into(f"<{len(entries)}I", out, entries_at, *entries)
+def _numeric(sent: bytes) -> bytes:
+    count, weight, sign, scale = struct.unpack_from(">HhHH", sent)
+    if sign not in (0, _NEGATIVE):  # NaN and the infinities are only a header.
+        return _varlena(struct.pack("<H", sign))
+    digits = "".join(f"{group:04}" for group in struct.unpack_from(f">{count}H", sent, 8))
+    number = Decimal(f"{'-' * bool(sign)}0.{digits}0e{4 * weight + 4}")
+    return binary.numeric(f"{number:.{scale}f}".encode())
 
 
 def jsonb(text: bytes) -> bytes:
     """`text` is in the database's encoding, with the keys in their stored order."""
-    out = bytearray()
-    try:
-        # Latin-1 carries any encoding's bytes through unchanged.
-        value = json.loads(
-            text.decode("latin-1"), parse_int=_numeric_from_text, parse_float=_numeric_from_text
-        )
-        if isinstance(value, dict):
-            _container(_OBJECT | len(value), [*value, *value.values()], out)
-        elif isinstance(value, list):
-            _container(_ARRAY | len(value), value, out)
-        else:
-            _container(_ARRAY | _SCALAR | 1, [value], out)
-    except RecursionError as error:
-        raise UnknownFormError from error
-    return bytes(out)
+    if (stored := binary.jsonb(text)) is None:
+        raise UnknownFormError
+    return stored
 
 
 class ElementType(NamedTuple):
@@ -107,10 +55,7 @@ def _element(sent: bytes, type_: ElementType) -> bytes:
     if sender == "jsonb_send":
         return _varlena(jsonb(sent[1:]))
     if sender == "numeric_send":
-        count, weight, sign, scale = struct.unpack_from(">HhHH", sent)
-        if sign not in (0, _NEGATIVE):  # NaN and the infinities are only a header.
-            return _varlena(struct.pack("<H", sign))
-        return _numeric(bool(sign), weight, scale, [*struct.unpack_from(f">{count}H", sent, 8)])
+        return _numeric(sent)
     raise UnknownFormError
 
 

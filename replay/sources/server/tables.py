@@ -18,7 +18,7 @@ from replay.sources.server import catalog
 from replay.sources.server.catalog import Attribute, Table
 from replay.sources.server.values import Column, Row, as_units, escaped
 from replay.summary import ColumnFacts, Summary, Totals
-from replay.units import LARGE_VALUE, PAGE_SIZE, Method, Units
+from replay.units import LARGE_VALUE, PAGE_SIZE, Kind, Method, Units
 
 _SMALLEST_HEAP_SAMPLE = 256 << 20
 _FETCH_BYTES = 4 << 20
@@ -121,8 +121,8 @@ class TableReader:
             query += sql.SQL(" order by hashtext(ctid::text || {}) limit {}").format(
                 f"/{self._seed}", int(2 * share * stratum.count) + 1
             )
-        rows, spent = [], 0
-        for place, xmin, size in self._connection.execute(query, [stratum.method.name]):
+        rows, spent = list[Row](), 0
+        for place, xmin, size in self._connection.execute(query, [stratum.method.name]).fetchall():
             spent += size
             if share < 1 and rows and spent > stratum.allowance:
                 break
@@ -136,8 +136,9 @@ class TableReader:
             stored = column.stored(rows[span]) if column.reads_pages else {}
             units = as_units(list(stored.values()), column.origin)
             sound = np.ones(len(units), bool)
-            for part in spans(units.raw_sizes, _FETCH_BYTES):  # A page may be read in mid-write.
-                sound[part] = codecs.try_decompress(units.select(part))[1]
+            inline = np.flatnonzero(units.rows["kind"] == Kind.inline_datum)
+            for part in spans(units.raw_sizes[inline], _FETCH_BYTES):  # It may be in mid-write.
+                sound[inline[part]] = codecs.try_decompress(units.select(inline[part]))[1]
             yield units.select(sound)
             had = {row for row, is_sound in zip(stored, sound, strict=True) if is_sound}
             rest = [row for row in rows[span] if row not in had]

@@ -1,6 +1,7 @@
 """Get the stored form of chosen values: from their pages, or else by rebuilding it."""
 
 import functools
+import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 from psycopg import sql
+from psycopg.types.numeric import Oid
 
 from replay.blobs import Blobs
 from replay.kernels import codecs, own
+from replay.parallel import ordered_map
 from replay.postgres.connection import Connection
 from replay.sources.datums import SIZE_BITS, method_of
 from replay.sources.server import on_disk
 from replay.sources.server.catalog import Attribute, Server, Table
 from replay.units import PAGE_SIZE, Kind, Mark, Method, Origin, Units
 
-_REBUILD_BYTES = 4 << 20
+_REBUILD_BYTES = 2 << 20
 _SENT_AS_STORED = ("byteasend", "pg_mcv_list_send", "pg_ndistinct_send", "pg_dependencies_send")
 
 
@@ -120,12 +123,11 @@ class Column:
         if not value_ids or not self.table.toast:
             return {}
         query = sql.SQL(
-            "select chunk_id, chunk_seq, chunk_data from {} where chunk_id = any(%s::oid[])"
+            "select id, (select string_agg(chunk_data, '' order by chunk_seq)"
+            " from {} where chunk_id = id) from unnest(%b::oid[]) id"
         ).format(escaped("pg_toast", self.table.toast))
-        chunks: dict[int, list[bytes]] = {}
-        for value_id, _, data in sorted(self.connection.execute(query, [value_ids], binary=True)):
-            chunks.setdefault(value_id, []).append(data)
-        return {value_id: b"".join(parts) for value_id, parts in chunks.items()}
+        rows = self.connection.execute(query, [list(map(Oid, value_ids))], binary=True)
+        return {value_id: held for value_id, held in rows.fetchall() if held}
 
     def stored(self, rows: Sequence[Row]) -> dict[Row, Value]:
         """The rows' very bytes, for those that can be had."""
@@ -171,9 +173,10 @@ class Column:
             return f"{sender}({{}})", functools.partial(on_disk.array, type_of=type_of)
         return None
 
-    def _match(self, rows: list[Row], raws: list[bytes], method: Method) -> Iterator[Value]:
+    def _match(self, method: Method, fetched: tuple[list[Row], list[bytes]]) -> list[Value]:
         """Compress as the server did, and keep what comes to the size that the server reports."""
-        raw = Blobs.of(raws)
+        rows, raws = fetched
+        raw, values = Blobs.of(raws), []
         left = np.arange(len(rows))
         signs = (self.server.signed_char, not self.server.signed_char)
         kernels = [codecs.kernel_for(method.name, "compress")]
@@ -187,12 +190,12 @@ class Column:
             for at in np.flatnonzero(exact).tolist():
                 kind = Kind.inline_datum if extra[at] else Kind.external_datum
                 index = left[at]
-                yield Value(
-                    streams[at], kind, method, len(raws[index]), rows[index].block, Mark.rebuilt
-                )
+                size, block = len(raws[index]), rows[index].block
+                values.append(Value(streams[at], kind, method, size, block, Mark.rebuilt))
             left = left[~exact]
+        return values
 
-    def rebuilt(self, rows: Sequence[Row], method: Method) -> Iterator[Value]:
+    def _raw_batches(self, rows: Sequence[Row]) -> Iterator[tuple[list[Row], list[bytes]]]:
         if not rows or not (selected := self._selected()):
             return
         expression, to_disk = selected
@@ -217,6 +220,10 @@ class Column:
                     except on_disk.UnknownFormError:
                         continue
                     places.append(rows[number - 1])
-                yield from self._match(places, raws, method)
+                yield places, raws
                 largest = max(len(sent) for _, sent in fetched)
                 count = min(2 * count, _REBUILD_BYTES // (largest + 1) + 1)
+
+    def rebuilt(self, rows: Sequence[Row], method: Method) -> Iterator[Value]:
+        match = functools.partial(self._match, method)
+        return itertools.chain.from_iterable(ordered_map(match, self._raw_batches(rows), None))

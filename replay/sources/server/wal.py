@@ -28,7 +28,8 @@ def _copy(connection: Connection, start: int, end: int, segment_size: int, folde
         size = min(end - start, segment_size - offset, _READ_BYTES)
         ((name, data),) = connection.execute(
             "select name, pg_catalog.pg_read_binary_file('pg_wal/' || name, %s, %s, true)"
-            " from (select max(name) as name from pg_catalog.pg_ls_waldir() where name ~ %s) newest",
+            " from (select max(name) as name from pg_catalog.pg_ls_waldir() where name ~ "
+            "%s) newest",
             [offset, size, f"^[0-9A-F]{{8}}{number}$"],
             binary=True,
         )

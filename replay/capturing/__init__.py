@@ -1,0 +1,1 @@
+"""Make a trace file from files, a live server, or a pgbench run of our own."""

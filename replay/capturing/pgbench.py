@@ -1,0 +1,81 @@
+"""Capture a pgbench run on a throw-away cluster."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from replay.capturing.files import write_trace
+from replay.capturing.server import DEFAULT_BUDGET, datums, page_images
+from replay.errors import ReplayError
+from replay.files import StrPath, atomic_output, check_output
+from replay.postgres import installation, workloads
+from replay.postgres.cluster import temporary_cluster
+from replay.postgres.connection import Connection, read_only
+from replay.progress import Progress, silent
+from replay.reading import Reading, open_stream
+from replay.results import Result
+from replay.selection import EVERYTHING, Selection
+from replay.summary import Summary
+from replay.units import Units
+
+_CHECKPOINTS = 4
+
+
+def capture_pgbench(
+    output: StrPath,
+    *,
+    scale: int = 10,
+    transactions: int = 10_000,
+    wal_compression: str = "pglz",
+    toast_compression: str = "pglz",
+    segment_mib: int | None = None,
+    keep_wal: StrPath | None = None,
+    selection: Selection = EVERYTHING,
+    budget: int = DEFAULT_BUDGET,
+    seed: int = 0,
+    pg: StrPath | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """Run pgbench on a throw-away cluster; one transaction in twenty writes a document."""
+    check_output(output)
+    found = installation.find(pg)
+    if keep_wal and Path(keep_wal).exists() and any(Path(keep_wal).glob("?" * 24)):
+        raise ReplayError(f"{keep_wal}: already holds WAL segments; give another folder")
+    progress("starting PostgreSQL", None)
+    with temporary_cluster(found, workloads.QUIET, segment_mib=segment_mib) as cluster:
+        cluster.restart(
+            **workloads.checked_setting(cluster, "wal_compression", wal_compression),
+            **workloads.checked_setting(cluster, "default_toast_compression", toast_compression),
+        )
+        progress("filling the tables", None)
+        cluster.pgbench("--initialize", "--quiet", f"--scale={scale}")
+        scripts = ["-b", "tpcb-like@19", "-f", f"{workloads.add_documents(cluster)}@1"]
+        with workloads.written_wal(cluster) as written:
+            for stage in range(_CHECKPOINTS):
+                progress("running pgbench", stage / _CHECKPOINTS)
+                cluster.sql("checkpoint")
+                count = max(transactions // _CHECKPOINTS, 1)
+                seeding = workloads.seeded(cluster, seed * _CHECKPOINTS + stage)
+                cluster.pgbench("-n", f"--scale={scale}", "-t", count, *scripts, *seeding)
+        cluster.sql("checkpoint")
+        summary = Summary()
+
+        def batches(connection: Connection) -> Iterator[Units]:
+            yield from page_images(written.segments, connection, selection, summary)
+            if found.major >= 14:
+                tables = replace(selection, relations=selection.relations or ["public.documents"])
+                yield from datums(connection, tables, summary, budget, seed, progress)
+            else:
+                in_wal = replace(selection, kinds=["inline_datum", "external_datum"])
+                with open_stream(written.segments, Reading(in_wal)) as stream:
+                    yield from stream.batches()
+                summary.merge(replace(stream.summary, wal=None))
+
+        if keep_wal:
+            Path(keep_wal).mkdir(parents=True, exist_ok=True)
+            for segment in written.segments:
+                with atomic_output(Path(keep_wal, segment.name), private=True) as draft:
+                    shutil.copyfile(segment, draft)
+        with read_only(cluster.dsn) as connection:
+            return write_trace(output, batches(connection), summary)
