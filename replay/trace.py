@@ -60,11 +60,12 @@ class Trace:
         import pandas as pd
         import pyarrow as pa
 
+        from replay import trace_file
+
         # Nullable, since a float cannot hold every LSN.
         exact = {pa.uint64(): pd.UInt64Dtype()}
-        frame: pd.DataFrame = (
-            self.to_arrow().drop_columns("stream").to_pandas(types_mapper=exact.get)
-        )
+        table = pa.Table.from_batches([trace_file.to_batch(self.units, with_streams=False)])
+        frame: pd.DataFrame = table.to_pandas(types_mapper=exact.get)
         return frame
 
     def save(self, path: StrPath) -> None:

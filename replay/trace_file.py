@@ -72,7 +72,7 @@ def _numbers(column: Any) -> Array:
     return values[column.offset :] * bits(valid) if column.null_count else values[column.offset :]
 
 
-def to_batch(units: Units) -> Any:
+def to_batch(units: Units, *, with_streams: bool = True) -> Any:
     rows = units.rows
 
     def spelled(names: Iterable[str | None], field: str) -> Blobs:
@@ -89,8 +89,9 @@ def to_batch(units: Units) -> Any:
         "stream": units.streams,
     }
     valid = {"lsn": rows["lsn"] != 0, "column": names.sizes > 0}
-    arrays = [_column(field.type, columns[field.name], valid.get(field.name)) for field in SCHEMA]
-    return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+    schema = SCHEMA if with_streams else SCHEMA.remove(SCHEMA.get_field_index("stream"))
+    arrays = [_column(field.type, columns[field.name], valid.get(field.name)) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def _checksum(units: Units, start: int) -> int:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -14,11 +15,17 @@ MAIL_WIDTH = 72
 _NARROWEST = 12
 
 
-def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
-    """Headers wrap first, and then the widest text; a number never does."""
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     from rich.cells import cell_len
 
-    body = [max((cell_len(row[i]) for row in cells), default=0) for i in range(len(table.columns))]
+    return cell_len(text)
+
+
+def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
+    """Headers wrap first, and then the widest text; a number never does."""
+    body = [max((_width(row[i]) for row in cells), default=0) for i in range(len(table.columns))]
     headers = [column.header for column in table.columns]
     widths = [max(needed, len(header)) for needed, header in zip(body, headers, strict=True)]
     words = [max(map(len, header.split()), default=0) for header in headers]
@@ -39,8 +46,6 @@ def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
 
 
 def _table_lines(table: Table, width: int) -> Iterator[str]:
-    from rich.cells import cell_len
-
     cells = table.cells()
     widths = _widths(table, cells, width)
     if sum(widths) + 2 * (len(widths) - 1) > width and len(widths) > 2:
@@ -61,7 +66,7 @@ def _table_lines(table: Table, width: int) -> Iterator[str]:
             parts = []
             for column, lines, room in zip(table.columns, wrapped, widths, strict=True):
                 text = lines[line] if line < len(lines) else ""
-                padding = " " * (room - cell_len(text))
+                padding = " " * (room - _width(text))
                 parts.append(padding + text if column.format else text + padding)
             yield "  ".join(parts).rstrip()
 
@@ -91,8 +96,6 @@ def mail(document: Document) -> str:
 
 
 def terminal(document: Document) -> str:
-    import shutil
-
     on_screen = sys.stdout.isatty()
     width = max(shutil.get_terminal_size().columns, 40) if on_screen else 200
     return plain(document, width, answer_first=False, wrap=on_screen)

@@ -15,7 +15,7 @@ from replay.sources import finds
 from replay.sources.wal_pieces import MAJORS, Piece
 from replay.units import PAGE_SIZE, UNIT, Origin, Units
 
-_BLOCK = 256 << 10  # Stays in the core's cache between the read and the checksum.
+_BLOCK = 512 << 10  # Stays in the core's cache between the read and the checksum.
 _SEARCH_WINDOW = 16 << 20
 _REREADS = 3
 
