@@ -29,7 +29,7 @@ DIRECTIVES = {
     "auto_pickle": False,
 }
 # The classic kernels stand in for PostgreSQL's: its -O2, and libc's memcpy, not `rep movsb`.
-AS_POSTGRES = ["-O2", "-fno-builtin-memcpy", "-fno-plt"]
+AS_POSTGRES = ["-O2", "-fno-builtin-memcpy"]
 # Only what is marked inline is inlined, so that each hot loop has all the registers.
 TUNED = ["-O3", "-fno-inline"]
 FLAGS = [

@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
 from replay import cpu
 from replay.cyext import loop
 
@@ -36,6 +38,12 @@ def totals(scan):
     """What must not depend on how an input is named or packed."""
     keys = ("records", "first_lsn", "last_lsn", "images", "by_method", "record_bytes")
     return {key: scan["wal"][key] for key in keys}, scan["datums"], scan["digest"]
+
+
+def survivors(processes):
+    """Those that still run after a moment. An orphan may stay a zombie where init does not reap."""
+    alive = psutil.wait_procs(processes, 3)[1]
+    return [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
 def flipped(data, at):

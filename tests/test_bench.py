@@ -20,7 +20,7 @@ from replay.errors import InputError, ReplayError
 from replay.kernels.compiled import postgres_library
 from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
-from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, cli_json
+from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, cli_json, survivors
 
 KERNEL = ROOT / "tests" / "data" / "kernel.c"
 
@@ -164,10 +164,7 @@ def test_a_breakdown_adds_up(by):
     assert len(groups) > 3
     assert sum(row["raw_bytes"] for row in groups) == result["raw_bytes"]
     assert sum(row["share_of_time"] for row in groups) == pytest.approx(1)
-    assert (
-        "(uncompressed, lz4) were compressed with pglz" in result["notes"][0]
-        or "(lz4)" in result["notes"][0]
-    )
+    assert "lz4) were compressed with pglz" in result["notes"][0]
 
 
 def test_a_large_input_is_sampled_and_says_so():
@@ -268,5 +265,5 @@ def test_ctrl_c_on_a_terminal_leaves_nothing(tmp_path):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
-    assert not psutil.wait_procs(family, 5)[1]
+    assert not survivors(family)
     assert not list(tmp_path.iterdir())

@@ -6,14 +6,24 @@ so that kernels are compared on times that were taken milliseconds apart.
 
 import os
 import resource
+import time
 from pathlib import Path
 
 import numpy as np
 import pyperf
 
 from replay.bench import job as jobs
-from replay.blobs import Array, Blobs, starts
+from replay.blobs import Array, Blobs, Entry, starts
 from replay.cyext import loop
+
+
+def _timed(entry: Entry, calls: Array, source: Array, target: Array, results: Array) -> float:
+    """Elapsed time, but not the time for which another process had the core."""
+    before, cpu = resource.getrusage(resource.RUSAGE_THREAD), time.thread_time()
+    elapsed = loop.run(entry, calls, source, target, results)
+    cpu, after = time.thread_time() - cpu, resource.getrusage(resource.RUSAGE_THREAD)
+    only_preempted = after.ru_nivcsw > before.ru_nivcsw and after.ru_nvcsw == before.ru_nvcsw
+    return min(elapsed, cpu) if only_preempted else elapsed
 
 
 class Rounds:
@@ -47,7 +57,7 @@ class Rounds:
         self._heartbeat.enter(index)
         for group in np.flatnonzero(np.diff(edges)):
             span = slice(edges[group], edges[group + 1])
-            seconds[group] += loop.run(
+            seconds[group] += _timed(
                 self._entries[index], calls[span], self._input, self._output, results[span]
             )
         if not np.array_equal(results, self._returned[index][part][active]):

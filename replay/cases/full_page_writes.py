@@ -43,7 +43,7 @@ class _Size(NamedTuple):
 
 _STAGES = 3
 _SIZES = {
-    "tiny": _Size(1, 2, 1000, 0.1, 2),
+    "tiny": _Size(1, 2, 1000, 0.2, 2),
     "default": _Size(5, 4, 800, 1.25, 4),
     "published": _Size(1000, 64, 400, 300, 2),
 }

@@ -26,6 +26,8 @@ DEEP_STACK = 65528  # The most that the kernel copies.
 _HERTZ = 997  # Odd rates, so that samples do not fall into step with a loop.
 _HIGHEST_HERTZ = 4999
 _SAMPLES_A_CORE = (2_000, 20_000)
+# What perf_event_paranoid 2 allows. perf's own retry still asks for the kernel's call chains.
+_USER_MODE_ONLY = ("--user-callchains",)
 _ATTACH_SECONDS = 60
 _ATTACH_TRIES = 5
 
@@ -61,17 +63,22 @@ def _remedy(said: str) -> str:
     )
 
 
-def require() -> None:
-    """Make a real recording, since perf can be there and still be denied."""
+@functools.cache
+def require() -> tuple[str, ...]:
+    """The options with which a real recording works, since perf can be there and be denied."""
     if not shutil.which("perf"):
         raise UnavailableError(
             "perf is missing; install linux-perf (Debian) or linux-tools-$(uname -r) (Ubuntu)"
         )
     with scratch_folder() as folder:
-        try:
-            processes.run([*_record_command(folder / "data", USUAL_STACK, None), "--", "true"])
-        except ReplayError as error:
-            raise UnavailableError(_remedy(str(error))) from error
+        command = _record_command(folder / "data", USUAL_STACK, None)
+        for options in ((), _USER_MODE_ONLY):
+            try:
+                processes.run([*command, *options, "--", "true"])
+                return options
+            except ReplayError as error:
+                said = str(error)
+    raise UnavailableError(_remedy(said))
 
 
 def read(data: Path, label: str, whose: str) -> Recording:
@@ -133,7 +140,7 @@ def attached(
     recording = Recording("perf", whose)
     with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
         data, log = folder / "data", folder / "log"
-        command = _record_command(data, stack_bytes, seconds)
+        command = [*_record_command(data, stack_bytes, seconds), *require()]
         # A child that ends just as perf starts makes it fail.
         tries = (_attach(command, pid, log, cleanup) for _ in range(_ATTACH_TRIES))
         if not (perf := next(filter(None, tries), None)):

@@ -227,7 +227,9 @@ class _Sorter:
         if history := _HISTORY.fullmatch(file.name):
             is_text = head.isascii() and b"\0" not in head
             self.histories[int(history[1], 16)] = file.source if is_text else packed
-        elif not _COMPANION.fullmatch(file.name) and not self._add_if_known(file, head, depth):
+        elif _COMPANION.fullmatch(file.name) and not wal_pieces.parse_header(head, packed.label):
+            return
+        elif not self._add_if_known(file, head, depth):
             inner = packed.read(0, PAGE_SIZE)
             if not inner:
                 self.unwritten[file] = "compressed, and empty or cut short"

@@ -16,7 +16,7 @@ import replay
 from replay.errors import ReplayError
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
-from tests.support import REPLAY, cli, cli_json
+from tests.support import REPLAY, cli, cli_json, survivors
 
 ODD_SCHEMA, ODD_TABLE, ODD_COLUMN = 'we"ird', "My %s {0}; Table", "n value%"
 SCHEMA = r"""
@@ -336,16 +336,15 @@ def test_an_interrupted_capture_leaves_nothing(tmp_path, ending):
         tmp_path / "t",
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        family = []
-        while not any("-t" in " ".join(member.cmdline()).split() for member in family):
+        folder = None
+        while not folder:
             assert process.poll() is None
-            time.sleep(0.5)
-            family = [
-                p for p in psutil.Process(process.pid).children(recursive=True) if p.is_running()
-            ]
-        folder = next(m.environ()["PGHOST"] for m in family if m.name() == "pgbench")
+            time.sleep(0.2)
+            with contextlib.suppress(psutil.Error):  # Earlier steps come and go.
+                family = psutil.Process(process.pid).children(recursive=True)
+                folder = next((m.environ()["PGHOST"] for m in family if "-t" in m.cmdline()), None)
         process.send_signal(ending)
         assert process.wait(30) == 130
-    assert not psutil.wait_procs(family, 5)[1]
+    assert not survivors(family)
     assert not os.path.exists(folder)
     assert not list(tmp_path.iterdir())

@@ -91,6 +91,7 @@ def test_names_order_and_joining_do_not_matter(segments, tmp_path):
     history = b"1\t0/3F60BF8\tno recovery target specified\n"
     for source in (
         segments[::-1],
+        [written(tmp_path, contents[0], f"{segments[0].name}.backup"), *segments[1:]],
         renamed,
         [*segments, *segments, *renamed],
         written(tmp_path, b"".join(contents), "joined"),
