@@ -32,6 +32,16 @@ DIRECTIVES = {
 AS_POSTGRES = ["-O2", "-fno-builtin-memcpy"]
 # Only what is marked inline is inlined, so that each hot loop has all the registers.
 TUNED = ["-O3", "-fno-inline"]
+TUNING = dict.fromkeys(PER_PATH, TUNED) | {
+    "classic_decode": AS_POSTGRES,
+    # Left to chance, the place of its byte loop costs up to a fifth of its speed.
+    "classic_encode": [
+        *AS_POSTGRES,
+        "-falign-functions=64",
+        "-falign-loops=32",
+        "-falign-jumps=32",
+    ],
+}
 FLAGS = [
     "-g",  # Profilers need lines, also in an installed wheel.
     "-fno-omit-frame-pointer",
@@ -45,9 +55,7 @@ FLAGS = [
 def extensions():
     headers = sorted(str(p) for pattern in ("*.pxd", "*.h") for p in Path("cyext").glob(pattern))
     for source in sorted(Path("cyext").glob("*.pyx")):
-        tuning = AS_POSTGRES if source.stem.startswith("classic") else ["-O3"]
-        if source.stem in PER_PATH:
-            tuning = TUNED
+        tuning = TUNING.get(source.stem, ["-O3"])
         variants = {f"{source.stem}_{path}": flags for path, flags in PATHS.items()}
         for name, flags in (variants if source.stem in PER_PATH else {source.stem: []}).items():
             yield Extension(

@@ -12,12 +12,10 @@
 
 #define INTRINSIC static inline __attribute__((always_inline))
 #define seldom(x) __builtin_expect(!!(x), 0)
-#define mostly(x) __builtin_expect(!!(x), 1)
 
 INTRINSIC uint16_t load_u16(const void *p) { uint16_t v; memcpy(&v, p, 2); return v; }
 INTRINSIC uint32_t load_u32(const void *p) { uint32_t v; memcpy(&v, p, 4); return v; }
 INTRINSIC uint64_t load_u64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }
-INTRINSIC void store_u16(void *p, uint16_t v) { memcpy(p, &v, 2); }
 INTRINSIC void store_u32(void *p, uint32_t v) { memcpy(p, &v, 4); }
 INTRINSIC void store_u64(void *p, uint64_t v) { memcpy(p, &v, 8); }
 

@@ -3,16 +3,13 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     bint seldom(bint condition)
-    bint mostly(bint condition)
     int trailing_zeros "__builtin_ctz"(uint32_t value)
     int trailing_zeros64 "__builtin_ctzll"(uint64_t value)
     int count_ones "__builtin_popcountll"(uint64_t value)
-    uint32_t swap_bytes "__builtin_bswap32"(uint32_t value)
 
     uint16_t load_u16(const void *source)
     uint32_t load_u32(const void *source)
     uint64_t load_u64(const void *source)
-    void store_u16(void *target, uint16_t value)
     void store_u32(void *target, uint32_t value)
     void store_u64(void *target, uint64_t value)
 

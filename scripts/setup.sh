@@ -43,4 +43,5 @@ install_project() {
         "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$root$1" >&2
         echo "$sources" >"$stamp"
     fi
+    export PATH=$venv/bin:$PATH
 }

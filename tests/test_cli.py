@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -74,3 +75,9 @@ def test_bad_usage(tmp_path, arguments, said):
     done = cli(*arguments, status=2, cwd=tmp_path)
     assert said in done.stderr
     assert (done.stdout, list(tmp_path.iterdir())) == ("", [])
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(page):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    subprocess.run([sys.executable, "-c", example], cwd=ROOT, check=True)

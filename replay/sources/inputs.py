@@ -59,7 +59,9 @@ def list_files(paths: Sequence[StrPath]) -> Iterator[File]:
                 continue
             seen.add((status.st_dev, status.st_ino))
             if stat.S_ISDIR(status.st_mode):
-                stack += [(inner, False) for inner in sorted(path.iterdir(), reverse=True)]
+                # Only root may read lost+found, which a pg_wal on its own volume has.
+                inside = (inner for inner in path.iterdir() if inner.name != "lost+found")
+                stack += [(inner, False) for inner in sorted(inside, reverse=True)]
             elif stat.S_ISREG(status.st_mode):
                 full = path.absolute()
                 folder, name = map(_printable, (full.parent.name, full.name))

@@ -51,6 +51,8 @@ def test_an_archive_gives_the_totals_of_the_plain_files(segments, expected, tmp_
     (tmp_path / "archive.info").write_text("[backrest]")
     (tmp_path / "00000009.history.gz").write_bytes(gzip.compress(b"1\t0/1\treason\n"))
     (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "lost+found").mkdir()
+    (tmp_path / "lost+found" / "#12").write_text("other")
     os.mkfifo(tmp_path / "pipe")
     result = replay.scan(tmp_path)
     assert totals(result) == expected
