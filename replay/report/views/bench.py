@@ -17,6 +17,7 @@ from replay.report.document import (
 )
 from replay.report.views import scan
 
+_WARM_GROUP = 64 << 10  # In a smaller group, the time is mostly that of a cold start.
 _KERNEL = Column("kernel", "kernel")
 _SPEED = [Column("speedup", "speed-up", times), Column("speedup_interval", "95% interval", ratios)]
 _NANOSECONDS = Column("ns_per_byte", "ns/B", figure)
@@ -66,7 +67,8 @@ def _charts(bench: Json) -> list[Block]:
         Chart("Speed by kernel", label, points),
         Chart("Size against speed", label, points, "stored size, % of raw"),
     ]
-    if by_size := [row for row in bench["by_size"] if row["kernel"] != "memcpy"]:
+    sized = (row for row in bench["by_size"] if row["raw_bytes"] >= _WARM_GROUP)
+    if by_size := [row for row in sized if row["kernel"] != "memcpy"]:
         costs = [
             Point(
                 "",
@@ -128,6 +130,8 @@ def document(bench: Json) -> Document:
     blocks += _baseline(bench["baseline"]) if bench["baseline"] else []
     blocks += [_stages(bench["stages"])] if bench["stages"] else []
     notes = [*scan.notes(bench["input"]), *bench["notes"]]
+    if bench["by"] and any(r["raw_bytes"] < _WARM_GROUP for r in bench[f"by_{bench['by']}"]):
+        notes.append(f"A group under {size(_WARM_GROUP)} is timed mostly on a cold start.")
     if noisy := [row["kernel"] for row in rows if row["verdict"] == "too noisy"]:
         notes.append(
             f"The run was too noisy to tell {', '.join(noisy)} from {bench['reference']}; try "
