@@ -71,9 +71,9 @@ def require() -> tuple[str, ...]:
             "perf is missing; install linux-perf (Debian) or linux-tools-$(uname -r) (Ubuntu)"
         )
     with scratch_folder() as folder:
-        command = _record_command(folder / "data", USUAL_STACK, None)
         for options in ((), _USER_MODE_ONLY):
             try:
+                command = _record_command(folder / "data", USUAL_STACK, None)
                 processes.run([*command, *options, "--", "true"])
                 return options
             except ReplayError as error:
