@@ -29,7 +29,8 @@ def assert_unbiased(error, limit):
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_a_planted_share_is_found(profiler, share):
     def error():
-        seconds = 6 if profiler == "py-spy" else 3
+        # py-spy oversamples a start-up, where it stops to load symbols, so its run is longer.
+        seconds = 15 if profiler == "py-spy" else 3
         done = cli("profile", "--json", "--with", profiler, "--", *PLANTED, share, seconds)
         planted = float(re.search(r"share=(\S+)", done.stderr)[1])
         assert planted == pytest.approx(share, abs=0.02)
@@ -176,11 +177,14 @@ def test_lz4_compression_is_told_from_decompression(server):
         "|| '' from lz4; truncate c"
     )
     with subprocess.Popen(
-        pgbench(server, "-T", "5", "-f", server.folder / "write"),
+        pgbench(server, "-T", "120", "-f", server.folder / "write"),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-    ):
-        result = replay.profile_process(server.pid, seconds=2)
+    ) as client:
+        try:
+            result = replay.profile_process(server.pid, seconds=2)
+        finally:
+            client.terminate()
     assert result["compression"]["share"] > result["decompression"]["share"] > 0.01
     assert {row["cause"] for row in result["callers"][:2]} == {"TOAST compression", "detoasting"}
 
