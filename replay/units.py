@@ -70,6 +70,10 @@ class Origin(NamedTuple):
     relation: str
     column: str | None = None
 
+    @property
+    def label(self) -> str:
+        return ".".join(filter(None, self))
+
 
 def new_rows(count: int, **fields: object) -> Array:
     rows = np.zeros(count, UNIT)
@@ -129,7 +133,7 @@ class Units:
 
     def describe(self, index: int) -> str:
         row = self.rows[index]
-        place = ".".join(filter(None, self.origins[row["origin"]]))
+        place = self.origins[row["origin"]].label
         at = f" at LSN {format_lsn(int(row['lsn']))}" if row["lsn"] else ""
         kind = Kind(row["kind"]).name.replace("_", " ")
         return f"the {kind} of {place} block {row['block']}{at}, {row['raw_size']} raw bytes"

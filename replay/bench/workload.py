@@ -73,7 +73,7 @@ def grouped(units: Units, by: By | None) -> tuple[Array, list[str]]:
         largest = np.argsort(-sizes, kind="stable")[: min(_MOST_RELATIONS, np.count_nonzero(sizes))]
         ranks = np.full(len(sizes), len(largest))
         ranks[largest] = np.arange(len(largest))
-        names = [".".join(filter(None, units.origins[origin])) for origin in largest]
+        names = [units.origins[origin].label for origin in largest]
         return ranks[origins], [*names, "all others"][: ranks[origins].max() + 1]
     return np.zeros(len(units), np.intp), ["all"]
 

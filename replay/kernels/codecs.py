@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from replay.blobs import Array, Blobs, Convention
+from replay.blobs import COPY, Array, Blobs, Convention
 from replay.errors import CorruptStreamError
 from replay.kernels import own, system
 from replay.kernels.kernel import Kernel, Op
@@ -56,7 +56,6 @@ def streams_as(codec: str, units: Units, raw: Blobs) -> Blobs:
     sizes = units.streams.sizes
     sizes[~stored] = made.sizes
     streams = Blobs.room_for(sizes)
-    copy = memcpy("compress").load()
-    units.streams.select(stored).apply(copy, streams.select(stored))
-    made.apply(copy, streams.select(~stored))
+    units.streams.select(stored).apply(COPY, streams.select(stored))
+    made.apply(COPY, streams.select(~stored))
     return streams

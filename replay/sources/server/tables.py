@@ -149,7 +149,7 @@ class TableReader:
         rows = self._choose(census, stratum)
         units = Units.join(list(self._fetch(column, rows, stratum.method)))
         if len(units) < len(rows):
-            self._missed[".".join(filter(None, column.origin))] += len(rows) - len(units)
+            self._missed[column.origin.label] += len(rows) - len(units)
         if not len(units):
             return units
         whole = stratum.allowance >= stratum.stored_bytes
