@@ -17,7 +17,9 @@ from replay.files import StrPath, scratch_folder
 from replay.profile import formats
 from replay.profile.stacks import Recording
 
-_HERTZ = 499
+# py-spy pauses the process for each sample. At higher rates, samples queue up behind the pauses,
+# and pile up where a stack is slow to unwind: 499 read a share up to 6 points low.
+_HERTZ = 199
 # py-spy exits 0 whatever its child does, so a shell writes the status down. A launcher in Python
 # would be sampled too.
 _LAUNCHER = ("/bin/sh", "-c", '"$@"; echo $? > "$0"')
