@@ -21,11 +21,13 @@ from replay.profile import formats
 from replay.profile.stacks import Recording
 
 MAGIC = b"PERFILE2"
-USUAL_STACK = 16384
+USUAL_STACK = 32768  # lz4 compresses with 16 KiB of state on the stack, and WAL adds a page.
 DEEP_STACK = 65528  # The most that the kernel copies.
 _HERTZ = 997  # Odd rates, so that samples do not fall into step with a loop.
 _HIGHEST_HERTZ = 4999
+_LOWEST_HERTZ = 11
 _SAMPLES_A_CORE = (2_000, 20_000)
+_LARGEST_FILE = 2 << 30  # Each sample holds a copy of the stack.
 # What perf_event_paranoid 2 allows. perf's own retry still asks for the kernel's call chains.
 _USER_MODE_ONLY = ("--user-callchains",)
 _ATTACH_SECONDS = 60
@@ -43,9 +45,15 @@ def _unwinding(stack_bytes: int) -> str:
     return f"dwarf,{stack_bytes}" if _unwinds_dwarf() else "fp"
 
 
-def _record_command(data: Path, stack_bytes: int, seconds: float | None) -> list[StrPath]:
-    fewest, most = (samples / (seconds or 10) for samples in _SAMPLES_A_CORE)
-    hertz = int(min(max(_HERTZ, fewest), max(most, 11), _HIGHEST_HERTZ)) | 1
+def rate(seconds: float, cores: int, stack_bytes: int) -> int:
+    """Samples a second: enough of them in a short recording, and a bounded file in a long one."""
+    fewest, most = _SAMPLES_A_CORE
+    most = min(most, _LARGEST_FILE // stack_bytes // cores)
+    hertz = min(max(_HERTZ, fewest / seconds), most / seconds, _HIGHEST_HERTZ)
+    return max(int(hertz) - 1 | 1, _LOWEST_HERTZ)
+
+
+def _record_command(data: Path, stack_bytes: int, hertz: int) -> list[StrPath]:
     # Not cycles: a VM accepts that event in silence and has no counter for it.
     command: list[StrPath] = ["perf", "record", "-e", "cpu-clock", "-F", str(hertz), "-o", data]
     if os.geteuid() == 0:  # Others may not lock this much memory.
@@ -73,7 +81,7 @@ def require() -> tuple[str, ...]:
     with scratch_folder() as folder:
         for options in ((), _USER_MODE_ONLY):
             try:
-                command = _record_command(folder / "data", USUAL_STACK, None)
+                command = _record_command(folder / "data", USUAL_STACK, _HERTZ)
                 processes.run([*command, *options, "--", "true"])
                 return options
             except ReplayError as error:
@@ -131,16 +139,23 @@ def _attach(
 
 @contextlib.contextmanager
 def attached(
-    pid: int, whose: str, *, seconds: float | None = None, stack_bytes: int = USUAL_STACK
+    pid: int,
+    whose: str,
+    *,
+    seconds: float | None = None,
+    stack_bytes: int = USUAL_STACK,
+    cores: int | None = None,
 ) -> Iterator[Recording]:
     """Records a process and its children, later ones included, while the block runs.
 
-    The recording is filled in afterwards. `seconds`, if known, sets the rate of samples.
+    The recording is filled in afterwards. The rate of samples follows `seconds` and the `cores`
+    that may be busy, where these are known.
     """
+    hertz = rate(seconds or 10, cores or os.cpu_count() or 1, stack_bytes)
     recording = Recording("perf", whose)
     with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
         data, log = folder / "data", folder / "log"
-        command = [*_record_command(data, stack_bytes, seconds), *require()]
+        command = [*_record_command(data, stack_bytes, hertz), *require()]
         # A child that ends just as perf starts makes it fail.
         tries = (_attach(command, pid, log, cleanup) for _ in range(_ATTACH_TRIES))
         if not (perf := next(filter(None, tries), None)):

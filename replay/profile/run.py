@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 Profiler = Literal["perf", "py-spy"]
 
-REPLAY_SECONDS = 5
-SERVER_SECONDS = 10
+_REPLAY_SECONDS = {"perf": 5, "py-spy": 10}  # py-spy takes fewer samples a second.
+_SERVER_SECONDS = 10
 _REPLAY_BYTES = 64 << 20
 _TRIAL_SECONDS = 0.3
 
@@ -75,7 +75,7 @@ def profile_replay(
     for failure in timing.measure(taken.workload, [chosen], None, progress=progress).failures:
         raise KernelError(f"{failure.kernel} {failure.problem}, on {failure.unit}")
     whose = f"the replay through {chosen.name} (not of a server)"
-    seconds = seconds or REPLAY_SECONDS
+    seconds = seconds or _REPLAY_SECONDS[profiler]
     progress(f"profiling with {profiler}", None)
     with scratch_folder() as folder:
         job.save(taken.replay(chosen, folder), folder / "replay")
@@ -99,7 +99,7 @@ def profile_replay(
             with (
                 pyspy.attached(player.pid, whose)
                 if profiler == "py-spy"
-                else perf.attached(player.pid, whose, seconds=seconds)
+                else perf.attached(player.pid, whose, seconds=seconds, cores=1)
             ) as recording:
                 print(file=player.stdin, flush=True)
                 stages = json.loads(answer())
@@ -138,6 +138,14 @@ def _name_of(pid: int) -> str:
         raise ReplayError(f"no process {pid} is running") from error
 
 
+def _is_alone(pid: int) -> bool:
+    """As a backend is: one thread and no children."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.num_threads() == 1 and not process.children()
+    return False
+
+
 def _wait_for_exit(pid: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0 and psutil.pid_exists(pid):
@@ -162,13 +170,19 @@ def profile_process(
 ) -> ProfileResult:
     """A process and its children, later ones included, for a time or while `command` runs."""
     whose = f"{_name_of(pid)} and its child processes"
-    seconds = seconds or (None if command else SERVER_SECONDS)
+    seconds = seconds or (None if command else _SERVER_SECONDS)
     if profiler == "py-spy":
         recorder = pyspy.attached(pid, whose)
     else:
         perf.require()
         stack_bytes = perf.USUAL_STACK if command else _stack_bytes(pid)
-        recorder = perf.attached(pid, whose, seconds=seconds, stack_bytes=stack_bytes)
+        recorder = perf.attached(
+            pid,
+            whose,
+            seconds=seconds,
+            stack_bytes=stack_bytes,
+            cores=1 if _is_alone(pid) else None,
+        )
     progress("profiling", None)
     with contextlib.ExitStack() as client, recorder as recording:
         if command:

@@ -218,10 +218,12 @@ class Analysis:
         if doubt:
             notes.append(f"A share may be too low or unknown: {doubt}.")
         if whole < 0.5:
-            notes.append(
-                f"Only {whole:.0%} of the stacks are whole, so inclusive shares and callers may "
-                "be too low; record with `--call-graph dwarf`."
+            doubted = (
+                "callers may be missing; the others are deeper than the copy that perf takes"
+                if "dwarf" in (recording.unwinding or "")
+                else "inclusive shares and callers may be too low; record with `--call-graph dwarf`"
             )
+            notes.append(f"Only {whole:.0%} of the stacks are whole, so {doubted}.")
         fields = {
             "profiler": recording.profiler,
             "unwinding": recording.unwinding,

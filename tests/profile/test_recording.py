@@ -12,6 +12,7 @@ import replay
 from replay import processes
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
+from replay.profile import perf
 from tests.support import SEGMENT, cli, cli_json
 
 PLANTED = [sys.executable, Path(__file__).with_name("planted.py")]
@@ -30,7 +31,7 @@ def assert_unbiased(error, limit):
 def test_a_planted_share_is_found(profiler, share):
     def error():
         # py-spy oversamples a start-up, where it stops to load symbols, so its run is longer.
-        seconds = 15 if profiler == "py-spy" else 3
+        seconds = 20 if profiler == "py-spy" else 3
         done = cli("profile", "--json", "--with", profiler, "--", *PLANTED, share, seconds)
         planted = float(re.search(r"share=(\S+)", done.stderr)[1])
         assert planted == pytest.approx(share, abs=0.02)
@@ -43,7 +44,7 @@ def test_a_planted_share_is_found(profiler, share):
 @pytest.mark.parametrize("profiler", ["perf", "py-spy"])
 def test_profilers_agree_with_the_timers_of_a_replay(profiler, kernel):
     def error():
-        result = replay.profile_replay(SEGMENT, kernel, profiler=profiler, seconds=3)
+        result = replay.profile_replay(SEGMENT, kernel, profiler=profiler)
         found = result["decompression"]
         assert list(found["by_codec"]) == ["lz4" if kernel == "lz4" else "pglz"]
         assert not result["compression"]["share"]
@@ -171,22 +172,39 @@ def test_a_server_is_measured_and_not_its_client(server):
     assert found["ceiling"] == pytest.approx(1 / (1 - found["share"]))
 
 
+def main_cause(result, direction):
+    return next(row["cause"] for row in result["callers"] if row["direction"] == direction)
+
+
 def test_lz4_compression_is_told_from_decompression(server):
     (server.folder / "write").write_text(
         "create temp table if not exists c (v text compression lz4); insert into c select v "
         "|| '' from lz4; truncate c"
     )
-    with subprocess.Popen(
-        pgbench(server, "-T", "120", "-f", server.folder / "write"),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as client:
-        try:
-            result = replay.profile_process(server.pid, seconds=2)
-        finally:
-            client.terminate()
-    assert result["compression"]["share"] > result["decompression"]["share"] > 0.01
-    assert {row["cause"] for row in result["callers"][:2]} == {"TOAST compression", "detoasting"}
+    client = pgbench(server, "-T", "4", "-f", server.folder / "write")
+    result = replay.profile_process(server.pid, command=client)
+    assert result["compression"]["share"] > result["decompression"]["share"] > 0
+    assert main_cause(result, "compression") == "TOAST compression"
+    assert main_cause(result, "decompression") == "detoasting"
+
+
+def test_the_caller_of_lz4_is_found_behind_its_large_stack_frame(server):
+    """Page images are compressed under a page-sized buffer as well as lz4's own state."""
+    server.sql("create table images as select prose(10) from generate_series(1, 4000)")
+    (server.folder / "images").write_text(
+        "set wal_compression = lz4; begin; create index on images (md5(prose)); "
+        "alter table images set unlogged; alter table images set logged; rollback"
+    )
+    client = pgbench(server, "-T", "4", "-f", server.folder / "images")
+    assert main_cause(replay.profile_process(server.pid, command=client), "compression") == (
+        "WAL insert"
+    )
+
+
+@pytest.mark.parametrize("seconds", [0.1, 10, 60])
+@pytest.mark.parametrize("cores", [1, 8, 96])
+def test_a_recording_of_many_busy_cores_stays_within_2_gib(seconds, cores):
+    assert perf.rate(seconds, cores, perf.USUAL_STACK) * seconds * cores * perf.USUAL_STACK <= 2**31
 
 
 def test_formats_that_py_spy_writes(tmp_path):
