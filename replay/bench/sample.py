@@ -44,6 +44,34 @@ def _wal_as_payload(stream: Stream, reading: Reading, budget: int, seed: int) ->
     return units
 
 
+def _sampled_units(stream: Stream, budget: int, seed: int, notes: list[str]) -> Units:
+    sampler = Sampler(budget, seed)
+    for batch in stream.batches():
+        sampler.add(batch.select(batch.raw_sizes > 0))
+    units = sampler.finish()
+    if _is_sample(units):
+        notes.append(
+            f"The input is large, so this is a random sample (seed {seed}) of {len(units):,} "
+            f"of its {stream.summary.total().units:,.0f} units."
+        )
+    return units
+
+
+def _is_sample(units: Units) -> bool:
+    return bool((units.rows["weight"] > 1).any())
+
+
+def _matching_wal(stream: Stream, reading: Reading, units: Units) -> tuple[wal.Stretch, float]:
+    """WAL in proportion to the units, and the share of them that goes with it."""
+    facts, raw_bytes = stream.summary.wal, stream.summary.total().raw_bytes
+    if not (stream.inputs.wal and facts):
+        return [], 1.0
+    wanted = facts.span_bytes * min(units.raw_sizes.sum() / max(raw_bytes, 1), 1)
+    size = int(min(wanted, stages.LARGEST_STRETCH))
+    stretch = wal.first_pages(stream.inputs.wal, size, reading.selection.lsns)
+    return stretch, size / wanted if raw_bytes and wanted else 1.0
+
+
 def take(
     source: Paths | Trace,
     reading: Reading,
@@ -55,37 +83,22 @@ def take(
     seed: int = 0,
 ) -> Sample:
     budget = budget or BUDGETS[op]
-    notes = []
+    notes: list[str] = []
     progress("reading", None)
     with open_stream(source, reading) as stream:
-        sampler = Sampler(budget, seed)
-        for batch in stream.batches():
-            sampler.add(batch.select(batch.raw_sizes > 0))
-        units, summary = sampler.finish(), stream.summary
-        total = summary.total()
-        sampled = bool((units.rows["weight"] > 1).any())
-        if sampled:
-            notes.append(
-                f"The input is large, so this is a random sample (seed {seed}) of {len(units):,} "
-                f"of its {total.units:,.0f} units."
-            )
+        units = _sampled_units(stream, budget, seed, notes)
+        sampled = _is_sample(units)
         if not len(units):
             units = _wal_as_payload(stream, reading, min(budget, stages.LARGEST_STRETCH), seed)
             notes.append(
                 "This WAL holds no page image or datum, so its own pages are the payload, in 8 KiB "
                 "slices. No server compresses those."
             )
-        stretch, covered = [], 1.0
-        if stream.inputs.wal and summary.wal and op == "decompress":
-            wanted = summary.wal.span_bytes * min(
-                units.raw_sizes.sum() / max(total.raw_bytes, 1), 1
-            )
-            size = int(min(wanted, stages.LARGEST_STRETCH))
-            stretch = wal.first_pages(stream.inputs.wal, size, reading.selection.lsns)
-            covered = size / wanted if total.raw_bytes and wanted else 1.0
-    kept = workload.as_pglz(units, notes) if op == "decompress" else units
-    arranged = workload.arrange(kept, op, *workload.grouped(kept, by))
-    left_out = len(units) - len(kept)
+        stretch, covered = _matching_wal(stream, reading, units) if op == "decompress" else ([], 1)
+    digest, count = workload.digest(units), len(units)
+    if op == "decompress":
+        units = workload.as_pglz(units, notes)
+    arranged = workload.arrange(units, op, *workload.grouped(units, by))
     return Sample(
-        arranged, summary, workload.digest(units), sampled, left_out, notes, stretch, covered
+        arranged, stream.summary, digest, sampled, count - len(units), notes, stretch, covered
     )

@@ -94,7 +94,7 @@ def arrange(units: Units, op: Op, groups: Array, group_names: Sequence[str]) -> 
 
 
 def as_pglz(units: Units, notes: list[str]) -> Units:
-    """The units that pglz kernels can decode: stored so, or compressed now. The rest is noted."""
+    """The units as pglz streams: stored so, or compressed now. Those refused are noted."""
     other = units.rows["method"] != Method.pglz
     if not other.any():
         return units
@@ -116,4 +116,8 @@ def as_pglz(units: Units, notes: list[str]) -> Units:
             f"{len(refused):,} units ({units.raw_sizes[refused].sum():,} raw bytes) are left out "
             "for every kernel, because pglz refuses them."
         )
-    return units.select(np.setdiff1d(np.arange(len(units)), refused))
+    rows = units.rows[other]
+    rows["method"], rows["offset"], rows["stream_size"] = Method.pglz, made.offsets, made.sizes
+    remade = Units(rows, made.data, units.origins).select(made.sizes > 0)
+    places = np.concatenate([np.flatnonzero(~other), np.flatnonzero(other)[made.sizes > 0]])
+    return Units.join([units.select(~other), remade]).select(np.argsort(places))
