@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from replay.advice.toast import METHODS, NO_GAIN
 from replay.files import Json
+from replay.units import Origin
 
 _WORTH_SAVING = 0.95
 _WORTH_THE_DEARER_CODEC = 0.85
@@ -152,7 +153,7 @@ def for_columns(columns: Sequence[Json], major: int | None) -> Iterator[Recommen
     for column in own:
         if column["raw_bytes"] >= _SMALLEST_COLUMN:
             method, reason = _best_method(column, available)
-            subject = f"{column['relation']}.{column['column']}"
+            subject = Origin(column["relation"], column["column"]).label
             if method == column["current"]:
                 yield Recommendation(subject, None, reason)
             else:

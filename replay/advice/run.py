@@ -13,7 +13,7 @@ from replay.results import Result
 from replay.sampling import Sampler
 from replay.scan_result import describe_input
 from replay.trace import Trace
-from replay.units import DATUM_KINDS, Kind, Units
+from replay.units import DATUM_KINDS, Kind, Origin, Units
 
 _BUDGET = 384 << 20
 
@@ -21,7 +21,7 @@ _BUDGET = 384 << 20
 def _table(for_wal: Json | None, columns: list[Json]) -> list[Json]:
     rows = [{"subject": "WAL"} | row for row in (for_wal["settings"] if for_wal else [])]
     for column in columns:
-        subject = ".".join(filter(None, (column["relation"], column["column"])))
+        subject = Origin(column["relation"], column["column"]).label
         rows += [{"subject": subject, "setting": m} | row for m, row in column["by_method"].items()]
     return rows
 

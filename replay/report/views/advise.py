@@ -19,6 +19,7 @@ from replay.report.document import (
     times,
 )
 from replay.report.views import scan
+from replay.units import Origin
 
 _SHOWN_COLUMNS = 20
 _MIB = 1 << 20
@@ -84,7 +85,7 @@ def _wal(wal: Json) -> list[Block]:
 
 def _columns(columns: list[Json]) -> list[Block]:
     def name(column: Json) -> str:
-        return ".".join(filter(None, (column["relation"], column["column"])))
+        return Origin(column["relation"], column["column"]).label
 
     rows = [
         {
