@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shlex
 import signal
 import subprocess
@@ -13,11 +14,17 @@ from replay.errors import ReplayError, UnavailableError
 from replay.files import StrPath
 
 _GRACE_SECONDS = 5
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # Its idle threads spin, and we need none.
 
 
 def python_module(name: str) -> list[str]:
     """The command that runs one of our modules, whatever the current folder holds."""
     return [sys.executable, "-P", "-m", name]
+
+
+def forbid_core_files() -> None:
+    """For a process that runs a user's kernel: if that crashed, the file would hold their data."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def held(command: Sequence[StrPath]) -> list[StrPath]:

@@ -1,12 +1,12 @@
 """The process that checks each kernel's output on every unit, before anything is timed."""
 
-import resource
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from replay import processes
 from replay.bench import job as jobs
 from replay.blobs import Array
 from replay.cyext import guarded
@@ -45,7 +45,7 @@ def check(job: jobs.Job, index: int, heartbeat: jobs.Heartbeat) -> Checked:
 
 
 def main(folder: Path, first: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold the user's data.
+    processes.forbid_core_files()
     job, heartbeat = jobs.load(folder / "job"), jobs.Heartbeat(folder)
     for index in range(first, len(job.contestants)):
         checked = check(job, index, heartbeat)

@@ -102,7 +102,7 @@ class _Supervisor:
     def run(self, command: list[str], call_bytes: int, tick: Callable[[], None]) -> str | None:
         """What went wrong with the kernel that the heartbeat names, or None."""
         patience = _SECONDS_FOR_ANY_CALL + _SECONDS_FOR_A_BYTE * call_bytes
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | processes.ONE_BLAS_THREAD
         self.heartbeat.enter(jobs.IDLE)
         log = self.folder / "log"
         with (

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyperf
 
+from replay import processes
 from replay.bench import job as jobs
 from replay.blobs import Array, Blobs, Entry, starts
 from replay.cyext import loop
@@ -81,7 +82,7 @@ class Rounds:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    processes.forbid_core_files()
     runner = pyperf.Runner(
         program_args=("-P", "-m", "replay.bench.worker"),
         add_cmdline_args=lambda command, arguments: command.append(str(arguments.folder)),

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from replay import __version__
+from replay import __version__, processes
 from replay.cli import advise, bench, capture, case, doctor, kernels, profile, report, scan
 from replay.errors import ReplayError
 from replay.report.document import printable
@@ -64,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     for ending in _ENDING:
         if signal.getsignal(ending) != signal.SIG_IGN or ending != signal.SIGHUP:
             signal.signal(ending, _interrupt)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and we need none.
+    if not after_dashes:  # A command that is profiled keeps the user's environment.
+        os.environ.update(processes.ONE_BLAS_THREAD)
     gc.set_threshold(100_000)  # Commands make many small objects, and hardly any cycles.
     try:
         invocation = {"arguments": given, "command": after_dashes}

@@ -3,10 +3,10 @@
 import ctypes
 import json
 import os
-import resource
 import sys
 from pathlib import Path
 
+from replay import processes
 from replay.bench import job
 from replay.bench.stages import Player
 
@@ -14,7 +14,7 @@ _PR_SET_PTRACER = 0x59616D61
 
 
 def main(path: Path, seconds: float) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    processes.forbid_core_files()
     # Under Yama, py-spy may attach to us only as a descendant of the process that we name.
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), 0, 0, 0)
     answers = os.fdopen(os.dup(1), "w")

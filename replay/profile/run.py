@@ -86,7 +86,7 @@ def profile_replay(
         ]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with processes.child(
-            command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, **pipes
+            command, env=os.environ | processes.ONE_BLAS_THREAD, **pipes
         ) as player:
 
             def answer() -> str:
