@@ -145,12 +145,9 @@ class _Sorter:
         source = file.source
         name = wal_pieces.parse_name(file.name) if header.segment_size else None
         named_lsn = name.lsn(header.segment_size) if name else 0
+        if name:
+            wal_pieces.check_against_name(source, header, name)
         if header.lsn < named_lsn:
-            second = wal_pieces.parse_header(source.read(PAGE_SIZE, 40), source.label)
-            if second and second.lsn == named_lsn + PAGE_SIZE:
-                raise InputError(
-                    f"{source.label}: damaged at LSN {format_lsn(named_lsn)}: a bad page header"
-                )
             self.unwritten[file] = (
                 f"recycled: its WAL, from {format_lsn(header.lsn)}, is older than its name says"
             )
@@ -272,6 +269,7 @@ def open_inputs(paths: Sequence[StrPath]) -> Iterator[Inputs]:
             inputs.notes.append(f"There is no WAL in {_some(named)}.")
         if sorter.passed_over:
             inputs.notes.append(f"Passed over {_some(sorter.passed_over)}.")
+        relation.check_distinct(inputs.relations)
         if sorter.pieces:
             inputs.wal = wal_plan.plan(sorter.pieces, sorter.histories)
             _check_unwritten(sorter.unwritten, inputs.wal)

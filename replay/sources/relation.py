@@ -55,6 +55,17 @@ def describe(source: Source, folder: str, name: str) -> RelationFile:
     return RelationFile(source, prefix + relation, part * _PAGES_IN_A_PART % 2**32)
 
 
+def check_distinct(files: Sequence[RelationFile]) -> None:
+    seen: dict[tuple[str, int], RelationFile] = {}
+    for file in files:
+        first = seen.setdefault((file.relation, file.first_block), file)
+        if first is not file:
+            raise InputError(
+                f"{first.source.label} and {file.source.label} are both named as the file of "
+                f"relation {file.relation}, which would count twice; give only one"
+            )
+
+
 _Task = tuple[RelationFile, int, bytes]
 
 

@@ -109,6 +109,25 @@ class Piece:
         return self.header.lsn + self.length
 
 
+def bad_first_page(source: Source, lsn: int) -> InputError:
+    return InputError(f"{source.label}: damaged at LSN {format_lsn(lsn)}: a bad page header")
+
+
+def check_against_name(source: Source, header: Header, name: SegmentName) -> None:
+    """No checksum covers a header. Where it and the name disagree, the second page decides."""
+    lsn = name.lsn(header.segment_size)
+    if header.lsn == lsn and header.timeline <= name.timeline:
+        return
+    second = parse_header(source.read(PAGE_SIZE, _HEADER.size), source.label)
+    follows_name = second is not None and second.lsn == lsn + PAGE_SIZE
+    if header.lsn != lsn:
+        damaged = follows_name
+    else:
+        damaged = not (second and follows_name and second.timeline >= header.timeline)
+    if damaged:
+        raise bad_first_page(source, lsn)
+
+
 def first_wal_page(source: Source, start: int, length: int) -> Header | None:
     """Any WAL page in a stretch whose first page is not one."""
     for block in source.blocks(_SEARCH_BLOCK, start, length):

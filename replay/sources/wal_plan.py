@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from replay.errors import InputError, ReplayError
 from replay.selection import END_OF_LSNS, parse_lsn
 from replay.sources.streams import Source
-from replay.sources.wal_pieces import MAJORS, Piece, parse_header
+from replay.sources.wal_pieces import MAJORS, Piece, bad_first_page, parse_header
 from replay.sources.wal_walk import Task, walk
 from replay.units import PAGE_SIZE, format_lsn
 
@@ -137,8 +137,11 @@ def _along_newest_timeline(
         unknown = 0 if newest in histories else END_OF_LSNS
         return piece.timeline <= limit and piece.lsn < left_at.get(piece.timeline, unknown)
 
-    chosen, used = [], 0
+    chosen, used = list[Piece](), 0
     for lsn in sorted((lsn for lsn in at_lsn if lsn <= last_lsn), reverse=True):
+        # Its first page says that its timeline forks there, yet that timeline has earlier WAL.
+        if chosen and any(limit < piece.timeline == chosen[-1].timeline for piece in at_lsn[lsn]):
+            raise bad_first_page(chosen[-1].source, chosen[-1].lsn)
         if fitting := list(filter(belongs, at_lsn[lsn])):
             timeline = max(piece.timeline for piece in fitting)
             copies = [piece for piece in fitting if piece.timeline == timeline]

@@ -109,6 +109,14 @@ def test_parts_and_pages_may_come_in_any_order(written, tmp_path):
     assert found(replay.read(tmp_path)) == expected
 
 
+def test_a_file_and_its_copy_are_refused(written, tmp_path):
+    heap = written[1]
+    shutil.copy(heap, tmp_path)
+    (tmp_path / f"{heap.name}.gz").write_bytes(gzip.compress(heap.read_bytes()))
+    with pytest.raises(InputError, match="would count twice"):
+        replay.scan(tmp_path)
+
+
 def test_without_pointers_values_are_inferred(written, monkeypatch):
     _, heap, toast, expected = written
     alone = replay.read(toast)

@@ -151,6 +151,15 @@ def test_a_hole_is_damage(tmp_path, zeroed):
         replay.scan(written(tmp_path, data))
 
 
+@pytest.mark.parametrize("which", [0, 1, 2])
+@pytest.mark.parametrize("at", [4, 5, 7, 10, 11, 12])
+def test_a_wrong_timeline_or_address_in_a_first_page_is_damage(segments, tmp_path, which, at):
+    files = segments[:3]
+    files[which] = written(tmp_path, flipped(files[which].read_bytes(), at), files[which].name)
+    with pytest.raises(InputError, match=f"{files[which]}: damaged"):
+        replay.scan(files)
+
+
 def test_a_cut_segment_before_others_is_damage(segments, tmp_path):
     start = segments[0].read_bytes()[:300_001]
     with pytest.raises(InputError, match="cut short, with valid WAL after it"):
