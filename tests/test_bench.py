@@ -117,6 +117,21 @@ def test_a_baseline_of_other_input_is_refused(saved, tmp_path):
     assert "not a saved result" in cli(SEGMENT, "--baseline", SEGMENT, status=2).stderr
 
 
+def test_a_baseline_must_compare_something_and_is_never_replaced(saved):
+    suite = saved[0] / "suite.json"
+    assert "shares no kernel" in cli(SEGMENT, "-k", KERNEL, "--baseline", suite, status=2).stderr
+    assert "replace an input" in cli(SEGMENT, "--baseline", suite, "-o", suite, status=2).stderr
+
+
+def test_a_patch_is_compared_with_the_first_file():
+    slow = f"{KERNEL},cflags=-O0"
+    result = quick(SEGMENT, KERNEL, slow)
+    (pair,) = result["against_first_file"]
+    assert (pair["kernel"], pair["against"]) == (slow, str(KERNEL))
+    speedups = [row["speedup"] for row in result["results"]]
+    assert pair["speedup"] == pytest.approx(speedups[2] / speedups[1], rel=0.1)
+
+
 def made_up_times(source, slowdown, noise):
     drift = source.lognormal(0, 0.3, (14, 7))
     per_process = source.lognormal(0, noise, (3, 14, 1))

@@ -68,6 +68,14 @@ class Baseline:
             f"control; run both with -k {candidates[-1]}"
         )
 
+    def check_kernels(self, names: Sequence[str], control: str) -> None:
+        """A comparison of nothing would pass as "no regression"."""
+        if not (set(names) & self.times.keys()) - {control}:
+            raise InputError(
+                f"{self.label}: has {', '.join(self.times)}, so beside the control it shares no "
+                "kernel with this run; give the same -k options"
+            )
+
     def compare(self, times: Times, control: str, threshold: float) -> Json:
         """Each kernel's ratio to the control, now against then. `threshold` is in percent."""
         shared = [name for name in times if name in self.times and name != control]
@@ -91,4 +99,5 @@ class Baseline:
             "threshold_percent": threshold,
             "changes": changes,
             "not_in_baseline": [name for name in times if name not in self.times],
+            "only_in_baseline": [name for name in self.times if name not in times],
         }

@@ -1,5 +1,6 @@
 """The main job: replay an input through kernels, side by side."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
@@ -10,12 +11,12 @@ from replay import machine
 from replay.bench import compare, sample, stages, suite, timing
 from replay.bench.timing import Timing
 from replay.bench.workload import HONEST_SIZE, By, Workload
-from replay.errors import KernelError
+from replay.errors import KernelError, ReplayError
 from replay.files import Json, StrPath, scratch_folder
-from replay.kernels import registry, rules
+from replay.kernels import compiled, registry, rules
 from replay.kernels.kernel import Op
 from replay.progress import Progress, silent
-from replay.reading import Paths, Reading
+from replay.reading import Paths, Reading, as_list
 from replay.results import Result
 from replay.scan_result import describe_input
 from replay.trace import Trace
@@ -62,6 +63,17 @@ def _rows(measured: Timing, workload: Workload) -> list[Json]:
     return rows
 
 
+def _against_first_file(measured: Timing) -> list[Json]:
+    """The user's files share a compiler and flags, so one against another tests a patch fairly."""
+    times = {name: own for name, own in _times(measured).items() if compiled.names_a_file(name)}
+    if len(times) < 2:
+        return []
+    first, *others = times
+    compared = compare.rows(times, first)
+    keys = ("speedup", "speedup_interval", "verdict")
+    return [{"kernel": n, "against": first} | {k: compared[n][k] for k in keys} for n in others]
+
+
 def _breakdown(measured: Timing, workload: Workload) -> list[Json]:
     # Over all values of a process, since one value may hold few units of a group, or none.
     seconds, raw_bytes = measured.seconds.sum(axis=1), measured.raw_bytes.sum(axis=1)
@@ -88,7 +100,7 @@ def _breakdown(measured: Timing, workload: Workload) -> list[Json]:
 
 def benchmark(
     source: Paths | Trace,
-    kernels: Sequence[str] = (),
+    kernels: StrPath | Sequence[StrPath] = (),
     *,
     op: Op = "decompress",
     reading: Reading | None = None,
@@ -104,7 +116,11 @@ def benchmark(
 ) -> BenchResult:
     """Check and time `kernels` (by default, all that this machine has) on the units of `source`."""
     timing.check_affinity(affinity)
-    lineup = registry.line_up(kernels, op, pg)
+    for given, known in ((op, registry.STAND_INS), (effort, timing.EFFORTS)):
+        if given not in known:
+            raise ReplayError(f"{given} is none of {', '.join(known)}")
+    specs = [os.fspath(kernel) for kernel in as_list(kernels)] if kernels else []
+    lineup = registry.line_up(specs, op, pg)
     reference = lineup.kernels[0]
     earlier = suite.load_baseline(baseline) if baseline else None
     reading = reading or Reading()
@@ -115,6 +131,7 @@ def benchmark(
         earlier.check_input(taken.digest, op)
         descriptions = {kernel.name: kernel.description for kernel in lineup.kernels}
         control = earlier.control(descriptions, [reference.name, registry.STAND_INS[op]])
+        earlier.check_kernels(list(descriptions), control)
         if changed := [k for k in ("cpu", "cpu_path", "compiler") if _differs(earlier, k)]:
             notes.append(f"The baseline had another {' and '.join(changed).replace('_', ' ')}.")
     if too_small := workload.is_too_small():
@@ -151,6 +168,7 @@ def benchmark(
         "processes": chosen.processes,
         "values": chosen.values,
         "results": rows,
+        "against_first_file": _against_first_file(measured),
         "failures": [asdict(failure) for failure in measured.failures],
         "by": by,
         "by_size": [],

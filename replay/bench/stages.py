@@ -41,7 +41,9 @@ class Replay:
     @property
     def description(self) -> str:
         if self.pieces:
-            return "reading the WAL from a cached file and checking each record"
+            has_datums = any(len(batch.images) < len(batch.jobs) for batch in self.batches)
+            also = "; unlike recovery, it decompresses more than page images"
+            return "reading the WAL from a cached file and checking each record" + also * has_datums
         return "reading the stored units from a cached file and taking their checksum"
 
 

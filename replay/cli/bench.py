@@ -49,7 +49,8 @@ def command(
 
     effort = options.effort_name(fast, rigorous)
     if suite:
-        check_output(suite, [*inputs, *(spec.split(",")[0] for spec in settings["kernels"])])
+        files = (spec.split(",")[0] for spec in settings["kernels"])
+        check_output(suite, filter(None, [*inputs, *files, settings["baseline"]]))
     if split:
         check_output_folder(split)
     with output.progress_bar() as progress:

@@ -88,9 +88,7 @@ def test_a_difference_shows_what_is_gone(browser, results):
 def test_the_page_works_offline_and_names_stay_text(browser, results, tmp_path):
     cli("report", *results[1], "-o", tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
-    assert browser.find_element("css selector", "h1 + p").text.startswith(
-        "The fastest other kernel"
-    )
+    assert "the fastest other kernel" in browser.find_element("css selector", "h1 + p").text
     assert len(browser.find_elements("css selector", ".chart svg")) == 3
     assert len(browser.find_elements("css selector", "svg.flame")) == 3
     body = browser.find_element("tag name", "body").text

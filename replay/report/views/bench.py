@@ -24,6 +24,14 @@ _NANOSECONDS = Column("ns_per_byte", "ns/B", figure)
 _VERDICT = Column("verdict", "verdict")
 
 
+def _compared(row: Json, against: str) -> str:
+    caveat = {"same": ", which is no difference", "too noisy": ", too noisy to tell apart"}
+    return (
+        f"{times(row['speedup'])} the speed of {against} "
+        f"(95% interval {ratios(row['speedup_interval'])}){caveat.get(row['verdict'], '')}"
+    )
+
+
 def _answer(bench: Json) -> str:
     reference, *others = bench["results"]
     said = [f"{failure['kernel']} failed its check." for failure in bench["failures"]]
@@ -34,17 +42,14 @@ def _answer(bench: Json) -> str:
         for change in changes
         if change["regression"]
     ]
-    if rivals := [row for row in others if row["kernel"] != "memcpy"] or others:
+    if pairs := bench["against_first_file"]:
+        said += [f"{row['kernel']} runs at {_compared(row, row['against'])}." for row in pairs]
+    elif rivals := [row for row in others if row["kernel"] != "memcpy"] or others:
         best = max(rivals, key=lambda row: row["speedup"])
-        compared = (
-            f"{times(best['speedup'])} the speed of {reference['kernel']} "
-            f"(95% interval {ratios(best['speedup_interval'])})"
-        )
-        subject = "The fastest other kernel" if len(rivals) > 1 else "The other kernel"
-        caveat = {"same": ", which is no difference", "too noisy": ", too noisy to tell apart"}
+        fastest = ", the fastest other kernel," * (len(rivals) > 1)
         said.append(
-            f"{subject} to {bench['op']} this input is {best['kernel']}, at {compared}"
-            f"{caveat.get(best['verdict'], '')}."
+            f"{best['kernel']}{fastest} {bench['op']}es this input at "
+            f"{_compared(best, reference['kernel'])}."
         )
     else:
         said.append(f"{reference['kernel']} takes {figure(reference['ns_per_byte'])} ns a byte.")
@@ -98,9 +103,11 @@ def _baseline(baseline: Json) -> list[Block]:
         f"(a regression is over {baseline['threshold_percent']:g}% slower)"
     )
     rows = [c | {"verdict": "regression"} if c["regression"] else c for c in baseline["changes"]]
-    missing = baseline["not_in_baseline"]
     blocks: list[Block] = [Table(title, [_KERNEL, *_SPEED, _VERDICT], rows)]
-    return blocks + [f"Not in the baseline: {', '.join(missing)}."] * bool(missing)
+    for key, where in (("not_in_baseline", "Not"), ("only_in_baseline", "Only")):
+        if baseline[key]:
+            blocks.append(f"{where} in the baseline: {', '.join(baseline[key])}.")
+    return blocks
 
 
 def document(bench: Json) -> Document:
