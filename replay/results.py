@@ -59,6 +59,10 @@ def read_json(path: StrPath) -> Json:
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path}: not a saved result, but binary; WAL and traces go to bench, scan or advise"
+        ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not a saved result: {error}") from error
     if not isinstance(document, dict):
@@ -66,10 +70,12 @@ def read_json(path: StrPath) -> Json:
     return document
 
 
-def load(path: StrPath, name: str | None = None) -> Json:
-    """A saved result: the output of `--json` or `-o`, or the folder of a profile or a case."""
-    outer = read_json(path)
+def load(path: StrPath | Result, name: str | None = None) -> Json:
+    """A result, the saved output of `--json` or `-o`, or the folder of a profile or a case."""
+    outer = path.to_json() if isinstance(path, Result) else read_json(path)
     document = outer.get(PYPERF_KEY, outer)
+    if "benchmarks" in outer and PYPERF_KEY not in outer:
+        raise InputError(f"{path}: a plain pyperf file, as from --split; give one of `bench -o`")
     if not isinstance(document, dict) or "result" not in document:
         raise InputError(f"{path}: not a result that replay saved")
     if document.get("format") != VERSION:

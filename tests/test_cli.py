@@ -81,3 +81,7 @@ def test_bad_usage(tmp_path, arguments, said):
 def test_the_python_examples_run(page):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     subprocess.run([sys.executable, "-c", example], cwd=ROOT, check=True)
+
+
+def test_a_mistyped_command_is_not_taken_for_a_file():
+    assert "did you mean advise?" in cli("advice", SEGMENT, status=2).stderr

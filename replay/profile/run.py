@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -109,6 +110,10 @@ def profile_replay(
     return profile_result(recording, "replay", known, stages=stages, digest=taken.digest)
 
 
+def _as_words(command: Sequence[StrPath]) -> Sequence[StrPath]:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
 @contextlib.contextmanager
 def _running(
     command: Sequence[StrPath], *, held: bool = False
@@ -169,6 +174,7 @@ def profile_process(
     progress: Progress = silent,
 ) -> ProfileResult:
     """A process and its children, later ones included, for a time or while `command` runs."""
+    command = _as_words(command)
     whose = f"{_name_of(pid)} and its child processes"
     seconds = seconds or (None if command else _SERVER_SECONDS)
     if profiler == "py-spy":
@@ -209,6 +215,7 @@ def profile_command(
     command: Sequence[StrPath], *, seconds: float | None = None, profiler: Profiler | None = None
 ) -> ProfileResult:
     """A command and its children, to its end or for `seconds`."""
+    command = _as_words(command)
     whose = f"{os.path.basename(command[0])} and its child processes"
     if profiler == "py-spy":
         return profile_result(pyspy.launched(command, whose, seconds), "command")

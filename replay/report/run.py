@@ -1,5 +1,6 @@
 """Saved results as a report to share."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -42,16 +43,17 @@ def _render(loaded: Sequence[Json], form: str) -> tuple[list[Document], str]:
 
 
 def write_report(
-    sources: Sequence[StrPath | Result], output: StrPath, form: str | None = None
+    sources: StrPath | Result | Sequence[StrPath | Result], output: StrPath, form: str | None = None
 ) -> Result:
     """`form` is html, md, txt or csv; by default, the suffix of `output`."""
     suffix = Path(output).suffix.lower().lstrip(".")
     form = form or {"htm": "html", "markdown": "md"}.get(suffix, suffix)
     if form not in FORMATS:
         raise ReplayError(f"{output}: end it in .{', .'.join(FORMATS)}, or give --format")
+    sources = [sources] if isinstance(sources, str | os.PathLike | Result) else sources
     paths = [source for source in sources if not isinstance(source, Result)]
     check_output(output, paths)
-    loaded = [s.to_json() if isinstance(s, Result) else results.load(s) for s in sources]
+    loaded = list(map(results.load, sources))
     try:
         documents, rendered = _render(loaded, form)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
