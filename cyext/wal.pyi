@@ -14,6 +14,8 @@ class Walker:
     first_lsn: int
     last_lsn: int
     fingerprint: int
+    first_commit_lsn: int
+    last_commit_lsn: int
     first_commit: int
     last_commit: int
     def __init__(

@@ -101,6 +101,7 @@ cdef class Walker:
     cdef readonly uint32_t timeline
     cdef readonly uint64_t stop_lsn, first_link, first_read, last_read, read_end
     cdef readonly uint64_t records, record_bytes, padded_bytes, first_lsn, last_lsn, fingerprint
+    cdef readonly uint64_t first_commit_lsn, last_commit_lsn
     cdef readonly int64_t first_commit, last_commit
 
     def __init__(
@@ -287,9 +288,11 @@ cdef class Walker:
             self.list_heap_record(record, size, &layout)
 
     cdef inline void note_commit(self, int64_t time) noexcept nogil:
-        if self.first_commit == 0 or time < self.first_commit:
+        if self.first_commit_lsn == 0:
+            self.first_commit_lsn = self.record_lsn
             self.first_commit = time
-        self.last_commit = max(self.last_commit, time)
+        self.last_commit_lsn = self.record_lsn
+        self.last_commit = time
 
     cdef uint32_t list_locator(self, const uint8_t *locator) noexcept nogil:
         cdef size_t count = self.locators.size // sizeof(Locator), index

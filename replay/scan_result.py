@@ -34,6 +34,7 @@ def _wal(summary: Summary) -> Json | None:
         "stored_image_bytes": round(images.stored_bytes),
         "raw_image_bytes": round(images.raw_bytes),
         "by_method": {m.name: _amounts(summary.total(_IMAGES, m.name), "images") for m in Method},
+        "filtered": summary.images_filtered,
         "gaps": facts.gaps,
         "end": facts.end,
     }
@@ -48,6 +49,7 @@ def _datums(summary: Summary) -> Json:
         "by_method": {m.name: _amounts(summary.total(DATUM_KINDS, m.name)) for m in methods},
         "inferred": round(total.inferred),
         "rebuilt": round(total.rebuilt),
+        "filtered": summary.datums_filtered,
         "incomplete": summary.incomplete_datums,
     }
 

@@ -29,6 +29,15 @@ class Totals(NamedTuple):
         return Totals(*(a + b for a, b in zip(self, other, strict=True)))
 
 
+class CommitSpan(NamedTuple):
+    """From the first commit to the last, in WAL without a gap. Times are in microseconds."""
+
+    first_lsn: int
+    last_lsn: int
+    first_time: int
+    last_time: int
+
+
 @dataclass
 class WalFacts:
     major: int
@@ -39,15 +48,13 @@ class WalFacts:
     first_lsn: int = 0
     last_lsn: int = 0
     span_bytes: int = 0  # Page headers and padding included; gaps and switch filler not.
-    first_commit: int = 0  # Microseconds since 2000; 0 without a commit.
-    last_commit: int = 0
+    commits: list[CommitSpan] = field(default_factory=list)
     timelines: list[int] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     end: str = ""
 
-    def add_commits(self, first: int, last: int) -> None:
-        self.first_commit = min(filter(None, (self.first_commit, first)), default=0)
-        self.last_commit = max(self.last_commit, last)
+    def __post_init__(self) -> None:
+        self.commits = [CommitSpan(*span) for span in self.commits]
 
     def joined(self, other: "WalFacts") -> "WalFacts":
         early, late = sorted((self, other), key=lambda facts: facts.first_lsn)
@@ -61,11 +68,11 @@ class WalFacts:
         known = early.records is not None and late.records is not None
         both.records = (early.records or 0) + (late.records or 0) if known else None
         both.record_bytes += early.record_bytes
-        both.span_bytes += early.span_bytes
+        both.span_bytes = early.span_bytes + late.span_bytes if known else 0
         both.first_lsn = early.first_lsn or late.first_lsn
         both.timelines = sorted({*early.timelines, *late.timelines})
         both.gaps = [*early.gaps, f"between inputs, after {format_lsn(early.last_lsn)}", *late.gaps]
-        both.add_commits(early.first_commit, early.last_commit)
+        both.commits = [*early.commits, *late.commits]
         return both
 
 
@@ -77,6 +84,7 @@ class ColumnFacts:
     column: str
     schema: str
     table: str
+    parents: list[list[str]]  # Schema and name of each partitioned table above it.
     method: str  # For new values: none, pglz or lz4.
     methods: list[str]  # That the server has.
     small_bytes: int  # Stored bytes of the values that are too small to be units.
@@ -91,6 +99,8 @@ class Summary:
     searched_datums: bool = True
     incomplete_datums: int = 0
     estimated: bool = False  # Some totals were scaled up from a sample.
+    images_filtered: bool = False  # A filter left out some page images.
+    datums_filtered: bool = False  # The same for datums, other than whole named columns.
     fingerprint: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -135,6 +145,8 @@ class Summary:
         self.searched_datums &= other.searched_datums
         self.incomplete_datums += other.incomplete_datums
         self.estimated |= other.estimated
+        self.images_filtered |= other.images_filtered
+        self.datums_filtered |= other.datums_filtered
         self.fingerprint += other.fingerprint
         self.notes += [note for note in other.notes if note not in self.notes]
 

@@ -11,6 +11,8 @@ import pytest
 import replay
 from replay.errors import InputError
 from replay.sampling import Sampler
+from replay.summary import Summary
+from replay.trace import Trace
 from replay.units import Units
 from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, cli_json, flipped, totals
 
@@ -62,6 +64,13 @@ def test_the_same_wal_is_not_counted_twice(tmp_path):
     replay.read(SEGMENT).save(tmp_path / "t")
     with pytest.raises(InputError, match="would count twice"):
         replay.scan([SEGMENT, tmp_path / "t"])
+
+
+def test_a_trace_and_its_copy_are_refused(tmp_path):
+    for name in "ab":
+        replay.read(SEGMENT, slice_size="1k").save(tmp_path / name)
+    with pytest.raises(InputError, match="are the same trace"):
+        replay.scan(tmp_path)
 
 
 def test_damage_is_an_error_or_harmless(tmp_path):
@@ -126,7 +135,8 @@ def test_a_sample_is_seeded_unbiased_and_free_of_batching():
     units = replay.read(TRACE).units
     pieces = [units.select(slice(at, at + 37)) for at in range(0, len(units), 37)]
     whole = sample([units], 1 << 20)
-    assert np.array_equal(whole.rows, sample(pieces, 1 << 20).rows)
+    frames = (Trace(taken, Summary()).to_pandas() for taken in (whole, sample(pieces, 1 << 20)))
+    pd.testing.assert_frame_equal(*frames)
     assert 0.9 < whole.raw_sizes.sum() / (1 << 20) < 1.1
     samples = [sample(pieces, 1 << 20, seed).rows for seed in range(60)]
     estimates = [rows["weight"] @ rows["stream_size"] for rows in samples]
@@ -134,11 +144,18 @@ def test_a_sample_is_seeded_unbiased_and_free_of_batching():
     assert np.mean(estimates) == pytest.approx(units.rows["stream_size"].sum(), rel=0.03)
 
 
-def test_a_sample_for_timing_evens_out_weights():
+def test_what_fits_the_budget_is_taken_whole_however_unequal_the_columns():
+    units = replay.read(TRACE).units
+    budget = int(units.raw_sizes.sum() * 1.05)
+    assert len(sample([units], budget, by_column=True)) == len(units)
+
+
+@pytest.mark.parametrize("budget", [1 << 30, 8 << 20])
+def test_a_sample_for_timing_evens_out_weights(budget):
     units = Units.join([replay.read(TRACE).units])
     heavy = units.rows["kind"] != 0
     units.rows["weight"][heavy] = 5
-    evened = sample([units], 1 << 30).rows
+    evened = sample([units], budget).rows
     assert set(evened["weight"]) == {5}
     assert np.count_nonzero(evened["kind"]) == heavy.sum()
     assert np.count_nonzero(evened["kind"] == 0) == pytest.approx((~heavy).sum() / 5, rel=0.2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.bench import timing
+from replay.bench import job, timing
 from replay.bench.workload import arrange
 from replay.blobs import Array, Blobs
 from replay.errors import KernelError
@@ -13,11 +13,11 @@ from replay.files import StrPath
 from replay.kernels import registry, rules, system
 from replay.kernels.kernel import Kernel, Op
 from replay.progress import Progress
-from replay.sampling import Sampler
-from replay.units import Kind, Origin, Units
+from replay.sampling import Sampler, column_and_size
+from replay.units import Kind, Method, Origin, Units
 
-_TIMED_BYTES = 12 << 20
-_EFFORT = timing.Effort(processes=5, values=3)
+_TIMED_BYTES = 8 << 20
+_FEWEST_PROCESSES = 5
 OPS: tuple[Op, ...] = ("compress", "decompress")
 
 
@@ -59,26 +59,31 @@ def measure(
     sampler = Sampler(_TIMED_BYTES, by_column=True)
     sampler.add(units)
     units = sampler.finish()
-    names: Sequence[Origin | None] = units.origins
-    groups = units.rows["origin"].astype(np.intp)
-    if units.rows["kind"][0] == Kind.page_image:
-        names, groups = [None], np.zeros_like(groups)
-    workload = arrange(units, "compress", groups, list(map(str, names)))
+    are_images = units.rows["kind"][0] == Kind.page_image
+    # Units are sampled at different rates, so each sort is timed apart and then weighted.
+    sorts = (column_and_size(units) * len(Method) + units.rows["method"]) * (not are_images)
+    codes, groups = np.unique(sorts, return_inverse=True)
+    workload = arrange(units, "compress", groups, list(map(str, codes)))
 
     def as_stored(codec: str) -> Blobs:
         streams = workload.streams(codec)
         kept = rules.kept_compressed(workload.units, streams.sizes)
         return Blobs(streams.data, streams.offsets, streams.sizes * kept).packed()
 
-    measured = timing.measure(workload, kernels, _EFFORT, streams=as_stored, progress=progress)
+    to_meet_all = -(-len(workload.parts) // job.PARTS_A_WORKER)
+    effort = timing.Effort(max(to_meet_all, _FEWEST_PROCESSES), values=3)
+    measured = timing.measure(workload, kernels, effort, streams=as_stored, progress=progress)
     for failure in measured.failures:
         raise KernelError(f"{failure.kernel} {failure.problem}")
-    rates = _seconds_a_byte(measured)
-    by_kernel = {
-        (kernel.codec, kernel.op): rate for kernel, rate in zip(kernels, rates, strict=True)
+    owners = units.rows["origin"] * (not are_images)
+    amounts = units.rows["weight"] * units.raw_sizes
+    rates = {
+        (kernel.codec, kernel.op): np.bincount(owners, amounts * by_group[groups])
+        / np.bincount(owners, amounts)
+        for kernel, by_group in zip(kernels, _seconds_a_byte(measured), strict=True)
     }
     return {
         name: {"none": Cost()}
-        | {k.codec: Cost(*(float(by_kernel[k.codec, op][group]) for op in OPS)) for k in kernels}
-        for group, name in enumerate(names)
+        | {k.codec: Cost(*(float(rates[k.codec, op][owner]) for op in OPS)) for k in kernels}
+        for owner, name in enumerate([None] if are_images else units.origins)
     }

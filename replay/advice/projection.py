@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from replay.advice.recommend import combined, statistics_columns
+from replay.advice.toast_rules import combined, statistics_columns
 from replay.advice.wal import SETTINGS
+from replay.errors import InputError
 from replay.files import Json
 from replay.profile.share import wilson
 
 _WAL_CAUSES = ("page restore", "WAL insert")
 _DATUM_CAUSES = ("planner statistics", "detoasting", "TOAST compression")
+_AS_IN_A_SERVER = ("postgres", "pglz-hacked", "lz4", "zstd")
 
 _Seconds = dict[str, dict[str, float]]  # By codec and direction.
 
@@ -33,6 +35,15 @@ def _datum_seconds(columns: Sequence[Json]) -> _Seconds:
         method: {"compression": row["write_seconds"], "decompression": row["read_seconds"]}
         for method, row in (combined(columns)["by_method"] if columns else {}).items()
     }
+
+
+def check_profile(profile: Json) -> None:
+    kernel = profile["stages"]["kernel"] if profile["subject"] == "replay" else "postgres"
+    if kernel not in _AS_IN_A_SERVER:
+        raise InputError(
+            f"the profile is of a replay through {kernel}, which no server runs, so nothing can "
+            "be projected from it"
+        )
 
 
 def project(profile: Json, wal: Json | None, columns: Sequence[Json]) -> Json:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from replay import results
-from replay.advice import costs, projection, recommend, toast, wal
+from replay.advice import costs, projection, toast, toast_rules, wal, wal_rules
+from replay.advice.recommendation import withheld
 from replay.errors import InputError
 from replay.files import Json, StrPath
 from replay.kernels import libraries
@@ -15,7 +16,7 @@ from replay.scan_result import describe_input
 from replay.trace import Trace
 from replay.units import DATUM_KINDS, Kind, Origin, Units
 
-_BUDGET = 384 << 20
+_BUDGET = 256 << 20
 
 
 def _table(for_wal: Json | None, columns: list[Json]) -> list[Json]:
@@ -30,14 +31,16 @@ def advise(
     source: Paths | Trace,
     *,
     reading: Reading | None = None,
-    profile: StrPath | Json | None = None,
+    profile: StrPath | Result | None = None,
     sample_bytes: int | None = None,
     seed: int = 0,
     pg: StrPath | None = None,
     progress: Progress = silent,
 ) -> Result:
     """What each setting would store and cost. `profile` adds the projected end-to-end change."""
-    measured = profile if isinstance(profile, dict | None) else results.load(profile, "profile")
+    measured = None if profile is None else results.load(profile, "profile")
+    if measured:
+        projection.check_profile(measured)
     progress("reading", None)
     sampler = Sampler(sample_bytes or _BUDGET, seed, by_column=True)
     with open_stream(source, reading or Reading()) as stream:
@@ -50,6 +53,8 @@ def advise(
     datums = Units.join([units.select(np.isin(units.rows["kind"], DATUM_KINDS))])
     if not len(datums) and not summary.wal:
         raise InputError(" ".join(["the input holds no WAL and no large value.", *summary.notes]))
+    if not len(units) and (summary.images_filtered or summary.datums_filtered):
+        raise InputError(" ".join(["the filters leave no unit.", *summary.notes]))
     notes: list[str] = []
     for_wal, columns, recommendations = None, [], []
     if len(images):
@@ -58,17 +63,23 @@ def advise(
         rates = costs.measure(images, costs.server_kernels(names, pg, notes), progress)
         progress("compressing page images", None)
         for_wal = wal.predict(images, summary, rates[None])
+    elif summary.images_filtered:
+        recommendations.append(withheld("wal_compression", "of the WAL"))
     elif summary.wal:
         for_wal = wal.without_images(summary)
     if for_wal:
-        recommendations.append(recommend.for_wal(for_wal))
+        recommendations.append(wal_rules.recommend(for_wal))
     if len(datums):
         rates = costs.measure(datums, costs.server_kernels(["pglz", "lz4"], pg, notes), progress)
         progress("compressing values", None)
         columns = toast.predict(datums, summary, rates)
-        recommendations += recommend.for_columns(
-            columns, summary.wal.major if summary.wal else None
-        )
+        if summary.datums_filtered:
+            recommendations.append(withheld("column compression", "values"))
+        else:
+            major = summary.wal.major if summary.wal else None
+            recommendations += toast_rules.recommend(columns, major)
+    if (units.rows["weight"] > 1).any():
+        notes.append(f"Predictions are from a sample (seed {seed}) of {len(units):,} units.")
     if sampled := [column.relation for column in summary.columns if column.from_blocks]:
         notes.append(
             f"Only some blocks of {', '.join(dict.fromkeys(sampled))} were counted, which the "

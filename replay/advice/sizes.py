@@ -9,6 +9,7 @@ from replay.parallel import ordered_map
 from replay.units import Units
 
 _AT_ONCE = 8 << 20
+NEGLIGIBLE = 0.02
 
 
 def stream_sizes(units: Units, names: list[str]) -> dict[str, Array]:
@@ -21,6 +22,11 @@ def stream_sizes(units: Units, names: list[str]) -> dict[str, Array]:
 
     batches = list(ordered_map(sizes_of, spans(units.raw_sizes, _AT_ONCE), None))
     return {name: np.concatenate(parts) for name, *parts in zip(names, *batches, strict=True)}
+
+
+def is_mixed(stored_bytes: float, under_one_method: float) -> bool:
+    """Whether no single method explains what is stored."""
+    return bool(abs(under_one_method - stored_bytes) > NEGLIGIBLE * stored_bytes)
 
 
 def scaled(values: Array, known: Array, known_total: float, weights: Array) -> Estimate:

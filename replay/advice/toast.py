@@ -1,5 +1,6 @@
 """What each column would store and cost under none, pglz and lz4."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,7 +11,7 @@ from replay.blobs import Array
 from replay.files import Json
 from replay.intervals import Estimate
 from replay.kernels import rules
-from replay.summary import Summary
+from replay.summary import ColumnFacts, Summary, Totals
 from replay.units import DATUM_KINDS, LARGE_VALUE, Kind, Method, Origin, Units, header_bytes
 
 METHODS = ("none", "pglz", "lz4")
@@ -27,48 +28,93 @@ def _column_sizes(datums: Units, method: str, streams: Array) -> Array:
 
 
 def _usual_method(datums: Units) -> str:
-    raw_bytes = np.bincount(datums.rows["method"], datums.raw_sizes, len(Method))
+    rows = datums.rows
+    raw_bytes = np.bincount(rows["method"], rows["weight"] * datums.raw_sizes, len(Method))
     return Method(1 + int(raw_bytes[1:].argmax())).name if raw_bytes[1:].any() else "none"
+
+
+def _room_for_the_row(own: Units, values: Array, small_bytes: float) -> tuple[float, float]:
+    """How much less and more a column can take, since a small value is tried only in a wide row.
+
+    At one end its `small_bytes` shrink like the rest; at the other, no small value is compressed.
+    """
+    weights, raw = own.rows["weight"], own.raw_sizes
+    saved = weights * np.maximum(raw - values, 0)
+    return small_bytes * saved.sum() / (weights @ raw), float(saved[raw <= LARGE_VALUE].sum())
+
+
+def _column(
+    own: Units,
+    predicted: Mapping[str, Array],
+    totals: Totals,
+    known: ColumnFacts | None,
+    costs: Costs,
+    has_neighbours: bool,
+) -> Json:
+    small = Estimate(known.small_bytes if known else 0, 0, np.inf)
+    estimates = {
+        method: sizes.scaled(
+            values, own.stored_sizes, totals.stored_bytes, own.rows["weight"]
+        ).plus(small)
+        for method, values in predicted.items()
+    }
+    current = _usual_method(own)
+    tried = known.method if known else current
+    gain = estimates["none"].mean - estimates[tried].mean
+    gains_nothing = tried != "none" and gain < NO_GAIN * totals.raw_bytes
+    if gains_nothing and current == "none":  # The values were refused.
+        current = tried
+    has_wide_rows = (own.raw_sizes <= LARGE_VALUE).any() or (current == "none" and has_neighbours)
+    by_method, depends_on_row = {}, False
+    for method, estimate in estimates.items():
+        interval = estimate.interval()
+        if interval and has_wide_rows and method not in ("none", current):
+            less, more = _room_for_the_row(own, predicted[method], small.mean)
+            if max(less, more) > sizes.NEGLIGIBLE * estimate.mean:
+                interval, depends_on_row = [interval[0] - less, interval[1] + more], True
+        by_method[method] = {
+            "stored_bytes": round(estimate.mean),
+            "stored_bytes_interval": interval,
+            "write_seconds": costs[method].compress * totals.raw_bytes,
+            "read_seconds": costs[method].decompress * totals.raw_bytes,
+        }
+    stored_bytes = round(totals.stored_bytes + small.mean)
+    return {
+        "schema": known and known.schema,
+        "table": known and known.table,
+        "parents": known.parents if known else [],
+        "server_methods": known and known.methods,
+        "values": round(totals.units),
+        "sampled_values": len(own),
+        "raw_bytes": round(totals.raw_bytes),
+        "stored_bytes": stored_bytes,
+        "setting": known and known.method,
+        "current": current,
+        "mixed": sizes.is_mixed(stored_bytes, estimates[current].mean),
+        "gains_nothing": bool(gains_nothing),
+        "depends_on_row": depends_on_row,
+        "by_method": by_method,
+    }
 
 
 def predict(datums: Units, summary: Summary, costs: Mapping[Origin | None, Costs]) -> list[Json]:
     streams = sizes.stream_sizes(datums, list(METHODS))
     predicted = {method: _column_sizes(datums, method, streams[method]) for method in METHODS}
     facts = {Origin(column.relation, column.column): column for column in summary.columns}
+    widths = Counter(origin.relation for origin in facts)
     order = np.argsort(datums.rows["origin"], kind="stable")
     edges = datums.rows["origin"][order].searchsorted(np.arange(len(datums.origins) + 1))
     members = {origin: order[edges[n] : edges[n + 1]] for n, origin in enumerate(datums.origins)}
-    columns = []
-    for origin, totals in summary.by_origin(DATUM_KINDS).items():
-        if origin not in costs:
-            continue
-        own, known = datums.select(members[origin]), facts.get(origin)
-        small = Estimate(known.small_bytes if known else 0, 0, np.inf)
-        by_method: dict[str, Json] = {}
-        for method in METHODS:
-            values = predicted[method][members[origin]]
-            total = sizes.scaled(values, own.stored_sizes, totals.stored_bytes, own.rows["weight"])
-            cost = costs[origin][method]
-            by_method[method] = {
-                "stored_bytes": round(total.plus(small).mean),
-                "stored_bytes_interval": total.plus(small).interval(),
-                "write_seconds": cost.compress * totals.raw_bytes,
-                "read_seconds": cost.decompress * totals.raw_bytes,
-            }
-        current = known.method if known else _usual_method(own)
-        gain = by_method["none"]["stored_bytes"] - by_method[current]["stored_bytes"]
-        columns.append(
-            origin._asdict()
-            | {
-                "schema": known and known.schema,
-                "table": known and known.table,
-                "server_methods": known and known.methods,
-                "values": round(totals.units),
-                "sampled_values": len(own),
-                "raw_bytes": round(totals.raw_bytes),
-                "current": current,
-                "gains_nothing": current != "none" and gain < NO_GAIN * totals.raw_bytes,
-                "by_method": by_method,
-            }
+    return [
+        origin._asdict()
+        | _column(
+            datums.select(members[origin]),
+            {method: values[members[origin]] for method, values in predicted.items()},
+            totals,
+            facts.get(origin),
+            costs[origin],
+            widths[origin.relation] > 1,
         )
-    return columns
+        for origin, totals in summary.by_origin(DATUM_KINDS).items()
+        if origin in costs
+    ]

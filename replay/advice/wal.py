@@ -1,5 +1,7 @@
 """What each `wal_compression` would write and cost."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from replay.advice import sizes
@@ -8,13 +10,15 @@ from replay.blobs import Array, Blobs
 from replay.files import Json
 from replay.intervals import Estimate
 from replay.kernels import codecs, rules
-from replay.summary import Summary
+from replay.summary import CommitSpan, Summary
 from replay.units import PAGE_SIZE, Kind, Method, Units
 
 SETTINGS = {"off": "none", "pglz": "pglz", "lz4": "lz4", "zstd": "zstd"}
 STUDIES = ("snappy", "lz4hc")
 _IMAGES = (Kind.page_image,)
 _WITH_PAGE_HEADERS = PAGE_SIZE / (PAGE_SIZE - 24)
+_LATEST = 32
+_FEWEST_TIMED = 0.5
 
 
 def _image_bytes(images: Units, summary: Summary, codec: str, kept: Array) -> Estimate:
@@ -57,19 +61,33 @@ def _together(images: Units, codec: str, kept: Array) -> float:
     return float(1 + (together.sum() - kept[shared].sum()) / kept.sum())
 
 
-def current_setting(summary: Summary) -> str:
-    """A compressor may refuse most images, so any compressed one shows that it was on."""
-    raw_bytes = {name: summary.total(_IMAGES, name).raw_bytes for name in list(SETTINGS)[1:]}
-    return max(raw_bytes, key=raw_bytes.__getitem__) if any(raw_bytes.values()) else "off"
+def _latest_setting(images: Units, summary: Summary, compressible: Array) -> str:
+    """What the last images show, of those that any compressor would have kept."""
+    telling = images.rows[compressible]
+    if not len(telling):  # A compressor may refuse most, so any compressed one shows it was on.
+        raw_bytes = {name: summary.total(_IMAGES, name).raw_bytes for name in list(SETTINGS)[1:]}
+        return max(raw_bytes, key=raw_bytes.__getitem__) if any(raw_bytes.values()) else "off"
+    latest = telling["method"][np.argsort(telling["lsn"], kind="stable")[-_LATEST:]]
+    return Method(int(np.bincount(latest).argmax())).name.replace("none", "off")
+
+
+def _pace(images: Units, commits: Sequence[CommitSpan]) -> tuple[float, float] | None:
+    """The seconds between commits, and the share of the images that was written in them."""
+    seconds = sum(max(span.last_time - span.first_time, 0) for span in commits) / 1e6
+    edges = np.array([(span.first_lsn, span.last_lsn) for span in commits], np.uint64).ravel()
+    inside = edges.searchsorted(images.rows["lsn"]) % 2
+    share = float(np.average(inside, weights=images.rows["weight"] * images.raw_sizes))
+    return (seconds, share) if seconds and share >= _FEWEST_TIMED else None
 
 
 def predict(images: Units, summary: Summary, costs: Costs) -> Json:
     facts, stored = summary.wal, summary.total(_IMAGES)
     assert facts
-    seconds = (facts.last_commit - facts.first_commit) / 1e6 or None
+    is_whole = bool(facts.span_bytes) and not summary.images_filtered
+    seconds, timed_share = _pace(images, facts.commits) or (None, 0)
     streams = sizes.stream_sizes(images, list(costs))
     now = stored.stored_bytes + _hole_fields(images, images.rows["method"] != Method.none)
-    rows = {}
+    rows: dict[str, Json] = {}
     for codec, cost in costs.items():
         kept = rules.kept_sizes(images, streams[codec])
         image_bytes = _image_bytes(images, summary, codec, kept)
@@ -79,18 +97,22 @@ def predict(images: Units, summary: Summary, costs: Costs) -> Json:
             "image_bytes": round(image_bytes.mean),
             "image_bytes_interval": image_bytes.interval(),
             "wal_bytes": round(facts.span_bytes + change * _WITH_PAGE_HEADERS)
-            if facts.span_bytes
+            if is_whole
             else None,
             "write_seconds": write,
             "restore_seconds": restore,
-            "write_core_share": seconds and write / seconds,
-            "restore_core_share": seconds and restore / seconds,
+            "write_core_share": seconds and timed_share * write / seconds,
+            "restore_core_share": seconds and timed_share * restore / seconds,
             "together_bytes": round(image_bytes.mean * _together(images, codec, kept)),
         }
     settings = [{"setting": name} | rows[codec] for name, codec in SETTINGS.items()]
+    kept_by_all = [rules.kept_compressed(images, streams[codec]) for codec in list(SETTINGS)[1:]]
+    current = _latest_setting(images, summary, np.logical_and.reduce(kept_by_all))
+    explained = rows[SETTINGS[current]]["image_bytes"]
     return {
         "major": facts.major,
-        "current": current_setting(summary),
+        "current": current if is_whole else None,
+        "mixed": is_whole and sizes.is_mixed(stored.stored_bytes, explained),
         "seconds": seconds,
         "image_bytes": {row["setting"]: row["image_bytes"] for row in settings},
         "settings": settings,
@@ -100,5 +122,5 @@ def predict(images: Units, summary: Summary, costs: Costs) -> Json:
 
 def without_images(summary: Summary) -> Json:
     assert summary.wal
-    nothing = {"major": summary.wal.major, "current": None, "seconds": None}
+    nothing = {"major": summary.wal.major, "current": None, "mixed": False, "seconds": None}
     return nothing | {"image_bytes": dict.fromkeys(SETTINGS, 0), "settings": [], "studies": []}

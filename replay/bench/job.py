@@ -11,6 +11,7 @@ from replay.blobs import Array, Blobs, starts
 from replay.kernels.kernel import Kernel
 
 IDLE = -1
+PARTS_A_WORKER = 6  # The fewest that one times. Each starts that far after the one before.
 UNSTEADY = "returned other sizes when timed than when checked"
 
 

@@ -34,8 +34,9 @@ class Rounds:
         self._entries = [contestant.kernel.load() for contestant in self._job.contestants]
         self._sources = [contestant.payload.mapped() for contestant in self._job.contestants]
         self._returned = jobs.load(folder / "returned")
-        self._random = np.random.default_rng(len(list(folder.glob("times-*"))))
-        self._part = int(self._random.integers(len(self._job.parts)))
+        number = len(list(folder.glob("times-*")))
+        self._random = np.random.default_rng(number)
+        self._part = number * jobs.PARTS_A_WORKER
         self._group_count = int(self._job.groups.max()) + 1
         raw_sizes = self._job.raw.sizes
         largest = max(s.sizes[part].sum() for s in self._sources for part in self._job.parts)

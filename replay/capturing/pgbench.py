@@ -16,10 +16,22 @@ from replay.progress import Progress, silent
 from replay.reading import Reading, open_stream
 from replay.results import Result
 from replay.selection import EVERYTHING, Selection
+from replay.sources.server import catalog
 from replay.summary import Summary
-from replay.units import Units
+from replay.units import DATUM_KINDS, Units
 
 _CHECKPOINTS = 4
+
+
+def _datums_in_wal(
+    segments: list[Path], connection: Connection, selection: Selection, summary: Summary
+) -> Iterator[Units]:
+    """For a server that is too old to say how it stores a value."""
+    kinds = [k.name for k in DATUM_KINDS if k.name in (selection.kinds or [k.name])]
+    reading = Reading(replace(selection, kinds=kinds), names=catalog.file_names(connection))
+    with open_stream(segments, reading) as stream:
+        yield from stream.batches()
+    summary.merge(replace(stream.summary, wal=None, images_filtered=False))
 
 
 def capture_pgbench(
@@ -66,11 +78,8 @@ def capture_pgbench(
             if found.major >= 14:
                 tables = replace(selection, relations=selection.relations or ["public.documents"])
                 yield from datums(connection, tables, summary, budget, seed, progress)
-            else:
-                in_wal = replace(selection, kinds=["inline_datum", "external_datum"])
-                with open_stream(written.segments, Reading(in_wal)) as stream:
-                    yield from stream.batches()
-                summary.merge(replace(stream.summary, wal=None))
+            elif selection.allows_datums:
+                yield from _datums_in_wal(written.segments, connection, selection, summary)
 
         if keep_wal:
             Path(keep_wal).mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from replay.sources.datums import DatumMerger
 from replay.sources.wal_pieces import Piece
 from replay.sources.wal_plan import WalPlan
 from replay.sources.wal_walk import Stop, Task, Walk, piece_blocks, walk
-from replay.summary import Summary, WalFacts
+from replay.summary import CommitSpan, Summary, WalFacts
 from replay.units import PAGE_SIZE, Units, format_lsn
 
 _PAGE_PAYLOAD = PAGE_SIZE - 24
@@ -115,6 +115,7 @@ def read(
     template = Task(plan.pieces[0], (), plan.segment_size, lsns, keep_images, find_datums)
     chain, merger = _Chain(plan), DatumMerger(summary, repeats=True)
     records = padded_bytes = 0
+    commits: dict[int, CommitSpan] = {}  # By the number of gaps before them.
     walks = ordered_map(walk, _tasks(plan, template), executor)
     for walked, piece in zip(walks, plan.pieces, strict=True):
         chain.add(piece, walked)
@@ -123,13 +124,17 @@ def read(
         facts.record_bytes += walked.record_bytes
         facts.first_lsn = facts.first_lsn or walked.first_lsn
         facts.last_lsn = walked.last_lsn or facts.last_lsn
-        facts.add_commits(walked.first_commit, walked.last_commit)
+        if walked.first_commit_lsn:
+            ends = {"last_lsn": walked.last_commit_lsn, "last_time": walked.last_commit}
+            first = CommitSpan(walked.first_commit_lsn, first_time=walked.first_commit, **ends)
+            commits[len(chain.gaps)] = commits.get(len(chain.gaps), first)._replace(**ends)
         summary.fingerprint += walked.fingerprint
         yield walked.images
         if walked.findings:
             yield from merger.add(walked.findings)
     yield from merger.finish()
     facts.records, facts.gaps, facts.end = records, chain.gaps, chain.end()
+    facts.commits = list(commits.values())
     facts.span_bytes = padded_bytes * PAGE_SIZE // _PAGE_PAYLOAD
     summary.merge(Summary(wal=facts, notes=plan.notes))
 

@@ -12,7 +12,7 @@ from replay.cyext.wal import Walker
 from replay.errors import InputError
 from replay.selection import END_OF_LSNS
 from replay.sources import finds
-from replay.sources.wal_pieces import MAJORS, Piece
+from replay.sources.wal_pieces import MAJORS, Piece, bad_first_page
 from replay.units import PAGE_SIZE, UNIT, Origin, Units
 
 _BLOCK = 512 << 10  # Stays in the core's cache between the read and the checksum.
@@ -71,6 +71,8 @@ class Walk:
     padded_bytes: int
     first_lsn: int
     last_lsn: int
+    first_commit_lsn: int
+    last_commit_lsn: int
     first_commit: int
     last_commit: int
     fingerprint: int
@@ -150,6 +152,8 @@ def walk(task: Task) -> Walk:
         valid_after = 0  # The stop keeps moving on: a running server is writing this segment.
     if walker.stop_lsn == piece.lsn and piece.header.segment_size and stop != Stop.CUT:
         raise InputError(f"{piece.source.label}: was recycled or replaced as it was read")
+    if 0 < walker.timeline < piece.header.timeline:  # Timelines only ever go up.
+        raise bad_first_page(piece.source, piece.lsn)
     rows, heap_records, payload, relations = walker.take()
     origins = [Origin("/".join(map(str, relation))) for relation in relations]
     images = Units(np.frombuffer(rows, UNIT), np.frombuffer(payload, np.uint8), origins)

@@ -1,68 +1,15 @@
 import random
-import shutil
 
 import pytest
 from psycopg.sql import SQL, Identifier
 
 import replay
-from replay.advice import recommend
+from replay.advice import toast_rules
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
-from tests.support import SEGMENT, cli
+from tests.support import TRACE, cli_json
 
-SETTINGS = ("off", "pglz", "lz4", "zstd")
 COLUMNS = ("body", "details", "readings", "noise")
-
-
-@pytest.fixture(scope="module")
-def runs(postgres, tmp_path_factory):
-    """The same workload under each setting: its WAL, and what the server says that it wrote."""
-    outcomes = {}
-    for setting in SETTINGS:
-        folder = tmp_path_factory.mktemp(setting)
-        with temporary_cluster(
-            postgres, workloads.QUIET | {"wal_compression": setting}, segment_mib=1
-        ) as cluster:
-            cluster.pgbench("-i", "-q")
-            script = workloads.add_documents(cluster)
-            with workloads.written_wal(cluster) as wal:
-                start = cluster.insert_lsn()
-                for stage in range(3):
-                    cluster.sql("checkpoint")
-                    cluster.pgbench(
-                        "-n",
-                        "-t",
-                        400,
-                        "-b",
-                        "tpcb-like@19",
-                        "-f",
-                        f"{script}@1",
-                        f"--random-seed={stage}",
-                    )
-                size = cluster.insert_lsn() - start
-            for segment in wal.segments:
-                shutil.copy(segment, folder)
-        outcomes[setting] = folder, replay.scan(folder)["wal"]["stored_image_bytes"], size
-    return outcomes
-
-
-@pytest.mark.parametrize(
-    ("written_with", "sample_bytes"), [("pglz", None), ("off", None), ("zstd", 8 << 20)]
-)
-def test_wal_predictions_match_real_servers(runs, written_with, sample_bytes):
-    wal = replay.advise(
-        runs[written_with][0], reading=replay.Reading(datums=False), sample_bytes=sample_bytes
-    )["wal"]
-    assert wal["current"] == written_with
-    assert wal["image_bytes"][written_with] == runs[written_with][1]
-    for row in wal["settings"]:
-        _, image_bytes, wal_bytes = runs[row["setting"]]
-        low, high = row["image_bytes_interval"]
-        assert row["image_bytes"] == pytest.approx(image_bytes, rel=0.02, abs=high - low)
-        assert row["wal_bytes"] == pytest.approx(wal_bytes, rel=0.02, abs=high - low)
-        assert row["write_core_share"] == pytest.approx(row["write_seconds"] / wal["seconds"])
-    assert 0 < wal["seconds"] < 120
-    assert [row["codec"] for row in wal["studies"]] == ["snappy", "lz4hc"]
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +54,8 @@ def real_size(cluster, method, column):
 def test_column_predictions_match_real_tables(tables, tmp_path, written_with):
     _, columns = column_advice(tables, tmp_path, written_with)
     for name in COLUMNS:
+        assert columns[name]["stored_bytes"] == real_size(tables, written_with, name)
+        assert name == "noise" or columns[name]["current"] == written_with
         predicted = {
             method: row["stored_bytes"] for method, row in columns[name]["by_method"].items()
         }
@@ -137,7 +86,7 @@ def test_the_sql_runs_as_printed_and_was_not_run(tables, tmp_path):
         assert session.execute(storage).fetchone() == ("e",)
         odd = 'a"\n\\b; drop'
         assert (
-            session.execute(f"select 1 as {recommend._quoted(odd)}".encode()).description[0].name
+            session.execute(f"select 1 as {toast_rules._quoted(odd)}".encode()).description[0].name
             == odd
         )
 
@@ -154,9 +103,15 @@ def column(current, sizes, reads):
         "schema": "s",
         "table": "t",
         "column": "c",
+        "parents": [],
         "server_methods": ["pglz", "lz4"],
     }
-    return names | {"current": current, "raw_bytes": 100 << 20, "by_method": by_method}
+    return names | {
+        "current": current,
+        "setting": current,
+        "raw_bytes": 100 << 20,
+        "by_method": by_method,
+    }
 
 
 @pytest.mark.parametrize(
@@ -172,52 +127,156 @@ def column(current, sizes, reads):
         ("lz4", (100, 99), (0, 1), "none"),
         ("none", (30, 33), (3, 1), "lz4"),
         ("none", (100, 90), (0, 1), None),
+        ("none", (55, 80), (3, 1), "pglz"),
     ],
 )
 def test_what_is_recommended_for_a_column(current, sizes, reads, expected):
-    (advice,) = recommend.for_columns([column(current, sizes, reads)], 18)
+    (advice,) = toast_rules.recommend([column(current, sizes, reads)], 18)
     assert advice.change_to == expected
     assert bool(advice.sql) == bool(expected)
 
 
-@pytest.mark.parametrize(
-    ("major", "current", "sizes", "core", "expected"),
-    [
-        (18, "off", (40, 42, 25), 0.001, "zstd"),
-        (18, "off", (40, 42, 25), 0.1, "lz4"),
-        (14, "off", (40, 42, 25), 0.001, "pglz"),
-        (18, "off", (99, 99, 97), 0.001, None),
-        (18, "pglz", (40, 42, 40), 0.1, "lz4"),
-        (18, "lz4", (40, 42, 25), 0.1, None),
-        (18, "zstd", (40, 42, 25), 0.1, None),
-    ],
-)
-def test_what_is_recommended_for_wal(major, current, sizes, core, expected):
-    rows = [
-        {
-            "setting": name,
-            "wal_bytes": size,
-            "write_seconds": cpu,
-            "restore_seconds": cpu / 9,
-            "write_core_share": cpu * core,
-        }
-        for name, size, cpu in zip(SETTINGS, (100, *sizes), (0, 20, 1, 5), strict=True)
+def test_the_default_is_the_method_of_most_bytes():
+    unnamed = {"schema": None}
+    columns = [column("pglz", (30, 33), (3, 1)) | unnamed] * 2
+    columns.append(column("lz4", (30, 33), (3, 1)) | unnamed | {"raw_bytes": 101 << 20})
+    (advice,) = toast_rules.recommend(columns, 18)
+    assert (advice.subject, advice.change_to) == ("default_toast_compression", "lz4")
+
+
+def test_a_new_default_for_statistics_lasts_and_spares_other_columns():
+    statistics = column("pglz", (30, 33), (3, 1)) | {
+        "schema": "pg_catalog",
+        "table": "pg_statistic",
+    }
+    _, advice = toast_rules.recommend([column("pglz", (30, 50), (3, 1)), statistics], 18)
+    assert advice.sql[:2] == [
+        'ALTER TABLE ONLY "s"."t" ALTER COLUMN "c" SET COMPRESSION pglz;',
+        "ALTER SYSTEM SET default_toast_compression = 'lz4';",
     ]
-    assert (
-        recommend.for_wal({"major": major, "current": current, "settings": rows}).change_to
-        == expected
-    )
 
 
-def test_a_projection_follows_from_the_share_and_the_ratio(tmp_path):
-    (tmp_path / "stacks").write_text("main;RestoreBlockImage;pglz_decompress 400\nmain;redo 600\n")
-    replay.profile_file(tmp_path / "stacks").save(tmp_path / "profile")
-    advice = replay.advise(SEGMENT, profile=tmp_path / "profile")
-    seconds = {row["setting"]: row["restore_seconds"] for row in advice["wal"]["settings"]}
-    projected = {row["codec"]: row["speedup"] for row in advice["projection"]["rows"]}
-    assert projected["none"] == pytest.approx(1 / 0.6)
-    assert projected["lz4"] == pytest.approx(1 / (0.6 + 0.4 * seconds["lz4"] / seconds["pglz"]))
-    assert (
-        "Projection, not a measurement"
-        in cli("advise", SEGMENT, "--profile", tmp_path / "profile").stdout
+# Text that lz4 stores no larger than pglz, and reads faster.
+TEXT = "repeat(prose(12), 30)"
+NOISE = "(select string_agg(md5(random()::text || n || k), '') from generate_series(1, 200) k)"
+
+
+@pytest.fixture(scope="module")
+def server(postgres):
+    with temporary_cluster(postgres, workloads.QUIET) as cluster:
+        workloads.add_documents(cluster)
+        yield cluster
+
+
+def fill(server, table, value=TEXT, rows=60):
+    values = f"select {value} from generate_series(1, {rows}) n"
+    server.sql(f"select setseed(0); insert into {table} (v) {values}")
+
+
+def advice_on(server, tmp_path, *tables, **options):
+    selection = replay.Selection(relations=tables)
+    replay.capture_server(server.dsn, tmp_path / "t", selection=selection, **options)
+    return replay.advise(tmp_path / "t")
+
+
+def stored(server, table, column="v"):
+    return server.value(f"select sum(pg_column_size({column})) from {table}")
+
+
+def test_now_is_what_is_stored_and_not_what_is_set(server, tmp_path):
+    server.sql("create table switched (v text); create table both_ (v text)")
+    for table in ("switched", "both_"):
+        fill(server, table)
+        server.sql(f"alter table {table} alter v set compression lz4")
+    fill(server, "both_", rows=30)
+    advice = advice_on(server, tmp_path, "switched", "both_")
+    for column in advice["columns"]:
+        assert (column["current"], column["setting"]) == ("pglz", "lz4")
+        assert column["stored_bytes"] == stored(server, column["table"])
+        assert column["mixed"] == (column["table"] == "both_")
+    for each in advice["recommendations"]:
+        assert each["change_to"] is None
+        assert "stored values have pglz; new ones get lz4" in each["reason"]
+
+
+def test_values_that_no_method_would_touch_are_not_units(server, tmp_path):
+    server.sql(
+        "create table roomy (v text) with (toast_tuple_target = 8160);"
+        "create table added as select generate_series(1, 99) n;"
+        "alter table added add v text default repeat('abc ', 900)"
     )
+    fill(server, "roomy", "repeat('abc ', 900)")
+    for table in ("roomy", "added"):
+        fill(server, table, rows=5)
+    advice = advice_on(server, tmp_path, "roomy", "added")
+    assert [column["values"] for column in advice["columns"]] == [5, 5]
+
+
+def test_a_few_huge_values_are_not_missed_by_a_sample(server, tmp_path):
+    server.sql("create table skew (v text); create table skew_lz4 (v text compression lz4)")
+    fill(server, "skew", "prose(60)", 600)
+    fill(server, "skew", "repeat(prose(300), 100)", 3)  # Repeats that only lz4 reaches.
+    server.sql("insert into skew_lz4 select v || '' from skew")
+    sampled_by_capture = advice_on(server, tmp_path, "skew", budget=200_000)
+    replay.capture_server(server.dsn, tmp_path / "t", selection=replay.Selection(relations="skew"))
+    for advice in (sampled_by_capture, replay.advise(tmp_path / "t", sample_bytes=400_000)):
+        (column,) = advice["columns"]
+        assert column["sampled_values"] < 200
+        predicted = column["by_method"]["lz4"]["stored_bytes"]
+        assert predicted == pytest.approx(stored(server, "skew_lz4"), rel=0.1)
+
+
+def test_the_interval_covers_what_a_wide_row_does_to_small_values(server, tmp_path):
+    methods = ("pglz", "lz4")
+    for method in methods:
+        server.sql(
+            f"create table wide_{method} (v text compression {method}, w text compression {method})"
+        )
+    server.sql(
+        "select setseed(0);"
+        "insert into wide_pglz select prose(20 + n % 40), repeat('tag ', n % 700)"
+        " from generate_series(1, 700) n;"
+        "insert into wide_lz4 select v || '', w || '' from wide_pglz"
+    )
+    for now, other in (methods, methods[::-1]):
+        columns = advice_on(server, tmp_path, f"wide_{now}")["columns"]
+        (column,) = (column for column in columns if column["column"] == "w")
+        low, high = column["by_method"][other]["stored_bytes_interval"]
+        assert column["depends_on_row"]
+        assert low <= stored(server, f"wide_{other}", "w") <= high
+
+
+def test_the_sql_spares_children_and_reaches_new_partitions(server, tmp_path):
+    server.sql(
+        "create table mother (v text); create table child () inherits (mother);"
+        "create table whole (k int default 0, v text) partition by list (k);"
+        "create table part0 partition of whole for values in (0)"
+    )
+    fill(server, "mother", NOISE)
+    fill(server, "child")
+    fill(server, "whole")
+    for each in advice_on(server, tmp_path, "mother", "whole")["recommendations"]:
+        server.sql(" ".join(each["sql"]))
+    server.sql("create table part1 partition of whole for values in (1)")
+    settings = server.sql(
+        "select attrelid::regclass::text, attstorage::text || attcompression::text"
+        " from pg_attribute where attname = 'v'"
+    )
+    expected = {"mother": "e", "child": "xl", "part0": "xl", "part1": "xl"}
+    assert expected.items() <= dict(settings).items()
+
+
+def test_every_one_of_many_columns_is_timed(server, tmp_path):
+    names = [f"many{n}" for n in range(150)]
+    for number, name in enumerate(names):
+        server.sql(f"create table {name} (v text)")
+        fill(server, name, NOISE, 1 if number % 3 else 40)
+    advice_on(server, tmp_path, *names)
+    columns = cli_json("advise", tmp_path / "t")["columns"]
+    assert len(columns) == len(names)
+    assert all(column["by_method"]["lz4"]["write_seconds"] > 0 for column in columns)
+
+
+def test_a_part_of_a_column_gets_no_advice():
+    advice = replay.advise(TRACE, reading=replay.Reading(replay.Selection(kinds="external_datum")))
+    assert not any(each["decided"] for each in advice["recommendations"])

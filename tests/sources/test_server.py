@@ -208,6 +208,17 @@ def test_concurrent_writers(cluster, tmp_path, user):
             assert all(v == v[:32] * (len(v) // 32) for v in values)
 
 
+def test_the_page_images_of_a_table_are_those_of_its_partitions(cluster, tmp_path):
+    cluster.sql(
+        "create table sums (n int, v text) partition by range (n);"
+        "create table sums1 partition of sums default; insert into sums values (0, 'a')"
+    )
+    selection = replay.Selection(relations="sums", kinds="page_image")
+    with writing(cluster, "checkpoint", "update sums set n = n + 1", "select pg_sleep(0.05)"):
+        replay.capture_server(cluster.dsn, tmp_path / "t", selection=selection, wal_seconds=1)
+    assert set(replay.read(tmp_path / "t").to_pandas().relation) == {"public.sums1"}
+
+
 def test_wal_of_a_live_server(cluster, tmp_path):
     start = cluster.insert_lsn()
     cluster.sql(

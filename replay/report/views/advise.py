@@ -31,13 +31,14 @@ def _interval_column(key: str, rows: list[Json]) -> list[Column]:
     return [Column(key, "95% interval", between(size))] * sampled
 
 
-def _wal(wal: Json) -> list[Block]:
+def _labelled(name: str, subject: Json) -> str:
+    return name + " (now)" * (name == subject["current"] and not subject["mixed"])
+
+
+def _wal(wal: Json, scanned: Json) -> list[Block]:
     if not wal["settings"]:
         return []
-    rows = [
-        row | {"setting": row["setting"] + " (now)" * (row["setting"] == wal["current"])}
-        for row in wal["settings"]
-    ]
+    rows = [row | {"setting": _labelled(row["setting"], wal)} for row in wal["settings"]]
     images = Column("image_bytes", "images", size)
     cpu = [
         Column("write_seconds", "CPU to write", seconds),
@@ -49,7 +50,7 @@ def _wal(wal: Json) -> list[Block]:
     span = (
         f"its commits span {seconds(wal['seconds'])}"
         if wal["seconds"]
-        else "it has under two commits"
+        else "its commits do not show how fast it was written"
     )
     columns = [
         Column("setting", "wal_compression"),
@@ -67,7 +68,12 @@ def _wal(wal: Json) -> list[Block]:
         )
         for row in rows
     ]
+    mixed = (
+        f"This WAL was written under several settings, lastly {wal['current']}. As stored, its "
+        f"images take {size(scanned['stored_image_bytes'])}."
+    )
     return [
+        *[mixed] * wal["mixed"],
         Chart("Page images by setting", "MiB", points),
         Table(f"This WAL under each setting ({span}; CPU is the codec's alone)", columns, rows),
         Table(
@@ -91,7 +97,7 @@ def _columns(columns: list[Json]) -> list[Block]:
         {
             "name": name(c),
             "values": c["values"],
-            "method": method + " (now)" * (method == c["current"]),
+            "method": _labelled(method, c),
         }
         | row
         for c in columns[:_SHOWN_COLUMNS]
@@ -105,6 +111,13 @@ def _columns(columns: list[Json]) -> list[Block]:
         len(columns) > _SHOWN_COLUMNS
     )
     blocks: list[Block] = [Table(title, heads, rows)] if rows else []
+    if mixed := [f"{name(c)} ({size(c['stored_bytes'])})" for c in columns if c["mixed"]]:
+        blocks.append(f"As stored now, under several methods: {', '.join(mixed)}.")
+    if wide := [name(column) for column in columns if column["depends_on_row"]]:
+        blocks.append(
+            "Small values are compressed only if the rest of their row is wide, so the intervals "
+            f"of these run from all of them compressed to none: {', '.join(wide)}."
+        )
     if wasteful := [name(column) for column in columns if column["gains_nothing"]]:
         blocks.append(f"These pay for compression and gain nothing: {', '.join(wasteful)}.")
     return blocks
@@ -125,6 +138,8 @@ def _projection(projection: Json) -> list[Block]:
         f"Projection, not a measurement, of {projection['denominator']}; it leaves out I/O and size"
     )
     blocks: list[Block] = [Table(title, columns, projection["rows"])]
+    if projection["doubt"]:
+        blocks.append(f"The profile's shares may be too low: {projection['doubt']}.")
     if projection["unmatched_share"] >= 0.005:
         share = percent(projection["unmatched_share"])
         blocks.append(
@@ -134,12 +149,14 @@ def _projection(projection: Json) -> list[Block]:
 
 
 def document(advice: Json) -> Document:
-    blocks = [*scan.contents(advice["input"]), *(_wal(advice["wal"]) if advice["wal"] else [])]
+    blocks = scan.contents(advice["input"])
+    blocks += _wal(advice["wal"], advice["input"]["wal"]) if advice["wal"] else []
     blocks += _columns(advice["columns"])
     blocks += _projection(advice["projection"]) if advice["projection"] else []
     changes = [each for each in advice["recommendations"] if each["change_to"]]
     for each in advice["recommendations"]:
-        verdict = f"change to {each['change_to']}" if each["change_to"] else "no change"
+        verdict = "no change" if each["decided"] else "no advice"
+        verdict = f"change to {each['change_to']}" if each["change_to"] else verdict
         blocks.append(f"{each['subject']}: {verdict}; {each['reason']}.")
         blocks += [Code("\n".join(each["sql"]))] if each["sql"] else []
     if changes:
@@ -149,8 +166,13 @@ def document(advice: Json) -> Document:
         )
         blocks.append(
             "This SQL has not been run. Existing values and WAL keep their method until they are "
-            "rewritten, and lz4 and zstd need a server that was built with them."
+            "rewritten. lz4 and zstd need a server that was built with them, of version 14 or "
+            "later for columns and 15 for WAL."
         )
+    elif open_ := [each["subject"] for each in advice["recommendations"] if not each["decided"]]:
+        answer = f"This input cannot settle {' or '.join(open_)}."
+        if len(open_) < len(advice["recommendations"]):
+            answer += " No other change is worth making."
     else:
         answer = "No change is worth making."
     return Document("Advice", answer, blocks, [*scan.notes(advice["input"]), *advice["notes"]])

@@ -24,6 +24,9 @@ def _wal_sentence(wal: Json) -> str:
 def notes(scan: Json) -> list[str]:
     datums = scan["datums"]
     said = [f"Gap in the WAL: {gap}." for gap in (scan["wal"] or {}).get("gaps", [])]
+    for part, units in ((scan["wal"], "page images"), (datums, "datums")):
+        if part and part["filtered"]:
+            said.append(f"A filter left out some {units}.")
     if not datums["searched"]:
         said.append("Datums were not looked for; --datums looks for them in WAL.")
     if datums["inferred"]:
@@ -36,7 +39,7 @@ def notes(scan: Json) -> list[str]:
         )
     if datums["incomplete"]:
         said.append(
-            f"{datums['incomplete']:,} values are left out: the input holds only part of each."
+            f"Values left out, since the input holds only part of each: {datums['incomplete']:,}."
         )
     if scan["estimated"]:
         said.append("Some totals are scaled up from a sample.")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from psycopg.rows import class_row
 
@@ -47,6 +47,7 @@ class Attribute:
     send_function: str | None
     holds_units: bool
     readable: bool
+    default_hash: int | None  # Of a large default that rows from before the column do not store.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Table:
     oid: int
     toast: str | None
     hides_rows: bool
+    tuple_target: int | None  # A narrower row is left alone.
+    parents: list[list[str]]
 
 
 def describe_server(connection: Connection) -> Server:
@@ -69,12 +72,23 @@ def describe_server(connection: Connection) -> Server:
     return server
 
 
-def _named_tables(connection: Connection, name: str) -> list[int]:
+def _family(connection: Connection, name: str) -> dict[int, str]:
     """By its name as it is, or as SQL would spell it. Partitions and children come along."""
-    rows = connection.execute(sql_file(__package__, "named_tables.sql"), {"name": name}).fetchall()
-    if not rows:
+    rows = connection.execute(sql_file(__package__, "named_tables.sql"), {"name": name})
+    return dict(rows.fetchall())
+
+
+def _named_tables(connection: Connection, name: str) -> list[int]:
+    if not (family := _family(connection, name)):
         raise ReplayError(f"this database has no table {name}")
-    return [oid for (oid,) in rows]
+    return list(family)
+
+
+def with_families(connection: Connection, selection: Selection) -> Selection:
+    """The selection with its tables' partitions and children named too."""
+    with snapshot(connection):
+        kin = [each for name in selection.relations for each in _family(connection, name).values()]
+    return replace(selection, relations=[*selection.relations, *kin])
 
 
 def list_tables(connection: Connection, selection: Selection) -> list[Table]:

@@ -13,6 +13,7 @@ from replay.errors import ReplayError
 from replay.kernels import codecs
 from replay.postgres.connection import Connection, one_line
 from replay.progress import Progress
+from replay.sampling import SIZE_EDGES, fair_level
 from replay.selection import Selection
 from replay.sources.server import catalog
 from replay.sources.server.catalog import Attribute, Table
@@ -27,10 +28,11 @@ _TEXTS = ("textsend", "varcharsend", "bpcharsend", "byteasend")
 
 @dataclass
 class _Stratum:
-    """The units of one column under one method."""
+    """The units of one column under one method, in one class of stored sizes."""
 
     attribute: Attribute
     method: Method
+    size_class: int
     count: float
     stored_bytes: float
     allowance: float = 0
@@ -48,9 +50,15 @@ def _column_sql(attribute: Attribute) -> sql.Identifier:
     return escaped("source", attribute.name)
 
 
-def _method_sql(attribute: Attribute) -> sql.Composed:
+def _class_sql(size: sql.Composable) -> sql.Composed:
+    return sql.SQL("width_bucket({}, {}::int[])").format(size, SIZE_EDGES)
+
+
+def _method_sql(table: Table, attribute: Attribute) -> sql.Composed:
     """The method of a value that is a unit, else null. Nothing here decompresses."""
-    large = f"pg_column_size({{0}}) > {LARGE_VALUE}"
+    large = f"pg_column_size({{0}}) > {max(LARGE_VALUE, table.tuple_target or 0)}"
+    if attribute.default_hash is not None:
+        large += f' and hashtext({{0}}::text collate "C") <> {attribute.default_hash}'
     if attribute.send_function in _TEXTS:
         large += " or pg_column_size({0}) = octet_length({0})"  # No header: it is out of line.
     template = f"coalesce(pg_column_compression({{0}}), case when {large} then 'none' end)"
@@ -90,31 +98,37 @@ class TableReader:
         limit = max(4 * self._budget, _SMALLEST_HEAP_SAMPLE)
         percent = min(100 * limit / max(heap_bytes or 0, 1), 100)
         values = sql.SQL(", ").join(
-            sql.SQL("({}, {}, pg_column_size({}))").format(a.number, _method_sql(a), _column_sql(a))
+            sql.SQL("({}, {}, pg_column_size({}))").format(
+                a.number, _method_sql(table, a), _column_sql(a)
+            )
             for a in attributes
         )
         query = sql.SQL(
-            "select v.n, v.method, count(*), sum(v.size)"
+            "select v.n, v.method, {}, count(*), sum(v.size)"
             " from {}, lateral (values {}) as v(n, method, size)"
-            " where v.size is not null group by 1, 2 order by 1, 2"
-        ).format(_from_sql(table, percent, self._seed), values)
+            " where v.size is not null group by 1, 2, 3 order by 1, 2, 3"
+        ).format(_class_sql(sql.SQL("v.size")), _from_sql(table, percent, self._seed), values)
         census = _Census(table, percent, [], defaultdict(float))
-        for number, method, count, size in self._connection.execute(query, []):
+        for number, method, size_class, count, size in self._connection.execute(query, []):
             if method is None:
-                census.small_bytes[number] = size * 100 / percent
+                census.small_bytes[number] += size * 100 / percent
             elif method in (self._selection.methods or [method]):
                 attribute = table.attributes[number - 1]
-                census.strata.append(_Stratum(attribute, Method[method], count, size))
+                census.strata.append(_Stratum(attribute, Method[method], size_class, count, size))
+            else:
+                self._summary.datums_filtered = True
         return census
 
     def _choose(self, census: _Census, stratum: _Stratum) -> list[Row]:
+        stored_size = sql.SQL("pg_column_size({})").format(_column_sql(stratum.attribute))
         query = sql.SQL(
-            "select ctid::text as place, xmin::text, pg_column_size({column})"
-            " from {source} where {method} = %s"
+            "select ctid::text as place, xmin::text, {size}"
+            " from {source} where {method} = %s and {size_class} = %s"
         ).format(
-            column=_column_sql(stratum.attribute),
+            size=stored_size,
+            size_class=_class_sql(stored_size),
             source=_from_sql(census.table, census.percent, self._seed),
-            method=_method_sql(stratum.attribute),
+            method=_method_sql(census.table, stratum.attribute),
         )
         share = stratum.allowance / stratum.stored_bytes
         if share < 1:
@@ -122,7 +136,8 @@ class TableReader:
                 f"/{self._seed}", int(2 * share * stratum.count) + 1
             )
         rows, spent = list[Row](), 0
-        for place, xmin, size in self._connection.execute(query, [stratum.method.name]).fetchall():
+        found = self._connection.execute(query, [stratum.method.name, stratum.size_class])
+        for place, xmin, size in found.fetchall():
             spent += size
             if share < 1 and rows and spent > stratum.allowance:
                 break
@@ -166,6 +181,8 @@ class TableReader:
                 self._summary.add_totals(
                     group, Totals(number, stored * scale, raw * scale, *marked)
                 )
+            else:
+                self._summary.datums_filtered = True
         self._summary.estimated |= sampled.estimated
         return kept.apply(units)
 
@@ -177,6 +194,7 @@ class TableReader:
             attribute.name,
             table.schema,
             table.name,
+            table.parents,
             method if attribute.storage in "xm" else "none",
             server.methods,
             round(census.small_bytes[attribute.number]),
@@ -213,17 +231,16 @@ class TableReader:
 
     def read(self, progress: Progress) -> Iterator[Units]:
         censuses = self._take_census(progress)
-        strata = sorted((s for c in censuses for s in c.strata), key=lambda s: s.stored_bytes)
-        left = float(self._budget)
-        for index, stratum in enumerate(strata):  # Small ones are taken whole; the rest share.
-            stratum.allowance = min(stratum.stored_bytes, left / (len(strata) - index))
-            left -= stratum.allowance
-        done = 0.0
+        strata = [stratum for census in censuses for stratum in census.strata]
+        level = fair_level([stratum.stored_bytes for stratum in strata], self._budget)
+        for stratum in strata:
+            stratum.allowance = min(stratum.stored_bytes, level)
+        done, planned = 0.0, sum(stratum.allowance for stratum in strata)
         for census in censuses:
             for attribute in dict.fromkeys(stratum.attribute for stratum in census.strata):
                 self._summary.columns.append(self._describe(census, attribute))
             for stratum in census.strata:
-                progress("reading values", done / (self._budget - left))
+                progress("reading values", done / planned)
                 done += stratum.allowance
                 try:
                     with catalog.snapshot(self._connection):

@@ -6,7 +6,9 @@ select (select json_agg(json_build_array(
                    a.attlen = -1 and not a.attisdropped and t.typstorage <> 'p'
                        and to_jsonb(a) ->> 'attgenerated' is distinct from 'v',
                    coalesce(has_schema_privilege(n.oid, 'usage')
-                            and has_column_privilege(c.oid, a.attnum, 'select'), false)
+                            and has_column_privilege(c.oid, a.attnum, 'select'), false),
+                   (select hashtext(v) from (values (to_jsonb(a) -> 'attmissingval' ->> 0)) m(v)
+                     where length(v) > 500)
                ) order by a.attnum)
           from pg_attribute a left join pg_type t on t.oid = a.atttypid
          where a.attrelid = c.oid and a.attnum > 0),
@@ -14,7 +16,15 @@ select (select json_agg(json_build_array(
        case when c.reltoastrelid <> 0 and has_schema_privilege('pg_toast', 'usage')
                  and has_table_privilege(c.reltoastrelid, 'select')
             then (select relname from pg_class where oid = c.reltoastrelid) end,
-       row_security_active(c.oid)
+       row_security_active(c.oid),
+       (select option_value::int from pg_options_to_table(c.reloptions)
+         where option_name = 'toast_tuple_target'),
+       (with recursive above(oid) as (
+            select inhparent from pg_inherits where inhrelid = c.oid
+            union select inhparent from pg_inherits join above on inhrelid = above.oid)
+        select coalesce(json_agg(json_build_array(s.nspname, p.relname)), '[]')
+          from above join pg_class p using (oid) join pg_namespace s on s.oid = p.relnamespace
+         where p.relkind = 'p')
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
  where c.relkind in ('r', 'm') and c.relpersistence <> 't' and c.relispopulated
    and (cardinality(%(chosen)s::oid[]) = 0 or c.oid = any(%(chosen)s::oid[]))

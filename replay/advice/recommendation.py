@@ -1,0 +1,33 @@
+"""A recommendation, and words for its reason. docs/advice.md gives the rules."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+WORTH_LESS_CPU = 0.8
+TOLERATED_GROWTH = 1.25
+
+
+class Recommendation(NamedTuple):
+    subject: str
+    change_to: str | None
+    reason: str
+    sql: Sequence[str] = ()
+    decided: bool = True  # False where the input cannot say whether a change is worth making.
+
+
+def withheld(subject: str, units: str) -> Recommendation:
+    reason = f"a filter left out some {units}, and the setting applies to all"
+    return Recommendation(subject, None, reason, decided=False)
+
+
+def change(new: float, old: float) -> str:
+    by = abs(new / old - 1)
+    return f"{by:.{0 if by >= 0.01 else 1}%} {'more' if new > old else 'less'}"
+
+
+def cpu_change(new: float, old: float) -> str:
+    if not new:
+        return "no CPU"
+    if not old:
+        return f"{new:.2g} s of CPU"
+    return f"{max(new, old) / min(new, old):.1f}x {'more' if new > old else 'less'} CPU"
