@@ -10,6 +10,7 @@ from libc.string cimport memcpy, memset
 from match_copy cimport APART_MARGIN, Patterns, copy_apart, copy_repeating, copy_within
 from simd cimport (
     add_to_words,
+    as_computed,
     blend16,
     blend32,
     copy8,
@@ -31,7 +32,7 @@ from simd cimport (
 cdef enum:
     GROUP_MARGIN = 33  # A control byte and the vector that is loaded after it.
     BATCH_INPUT = 4096
-    BATCH_MATCHES = 512
+    BATCH_MATCHES = 1024
     LANES = 16  # Arrays are worked in whole vectors, and those read backwards start one late.
     SLOTS = LANES + BATCH_MATCHES + LANES
     NEAR = 64  # A source this close is still on its way to the cache.
@@ -115,7 +116,7 @@ cdef inline const uint8_t *split_groups(
             literals += 24
             at += 27
             continue
-        shape = &shapes.groups[control]
+        shape = <const GroupShape *>as_computed(&shapes.groups[control])
         items = load16(at + 1)
         long_starts = low_nibble_is_15(load32(at + 1))
         remaining = shape.tag_starts
@@ -141,7 +142,7 @@ cdef inline const uint8_t *split_groups(
         tags = count_ones(control)
         matches += tags
         literals += 8 - tags
-        at = &(at + 9)[tags]
+        at = <const uint8_t *>as_computed(at + 9) + tags  # One add after the count, not two.
     batch.matches = matches
     batch.literal_count = literals
     return at

@@ -19,7 +19,7 @@ cdef enum:
     APART_MARGIN = 64
 
 cdef struct Patterns:
-    uint8_t indexes[17][32]  # By distance: byte i of the output is byte i % distance.
+    uint8_t indexes[17][64]  # By distance: byte i of the output is byte i % distance.
     uint8_t step[17]  # By distance: its largest multiple within 32.
 
 
@@ -27,7 +27,7 @@ cdef inline void fill_patterns(Patterns *patterns) noexcept nogil:
     cdef int distance, index
     for distance in range(1, 17):
         patterns.step[distance] = 32 // distance * distance
-        for index in range(32):
+        for index in range(64):
             patterns.indexes[distance][index] = index % distance
 
 
@@ -89,11 +89,9 @@ cdef inline void copy_run(
     cdef v32 pattern
     if HAS_SHUFFLE and distance <= 16 and distance & (distance - 1) == 0:
         # The pattern divides a vector, so one rotation of it serves all aligned stores.
-        pattern = short_pattern(patterns, out, distance)
-        store32(out, pattern)
-        store32(out + 32, pattern)
+        store32(out, short_pattern(patterns, out, distance))
         skew = 32 - (<uintptr_t>out & 31)
-        pattern = load32(out + skew)
+        pattern = shuffle32(load16(source), load32(patterns.indexes[distance] + skew))
         out += skew
         while out + 128 <= end:
             store32(out, pattern)

@@ -13,6 +13,9 @@
 #define INTRINSIC static inline __attribute__((always_inline))
 #define seldom(x) __builtin_expect(!!(x), 0)
 
+/* Keeps the compiler from folding the pointer's arithmetic into each of its uses. */
+INTRINSIC const void *as_computed(const void *p) { __asm__("" : "+r"(p)); return p; }
+
 INTRINSIC uint16_t load_u16(const void *p) { uint16_t v; memcpy(&v, p, 2); return v; }
 INTRINSIC uint32_t load_u32(const void *p) { uint32_t v; memcpy(&v, p, 4); return v; }
 INTRINSIC uint64_t load_u64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }

@@ -3,6 +3,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     bint seldom(bint condition)
+    const void *as_computed(const void *pointer)
     int trailing_zeros "__builtin_ctz"(uint32_t value)
     int trailing_zeros64 "__builtin_ctzll"(uint64_t value)
     int count_ones "__builtin_popcountll"(uint64_t value)
