@@ -14,6 +14,7 @@ from pathlib import Path
 
 import replay
 from replay import trace_file
+from replay.cyext import jsonb as binary
 from replay.cyext.pglz_calls import CHAR_IS_SIGNED
 from replay.errors import ReplayError
 from replay.kernels.compiled import postgres_library
@@ -44,6 +45,7 @@ EDGES = [
     2**30,
     2**32 - 1,
 ]
+JSON = r'{"a": [1, -0.0012, 123456789.5, true, null, [], {}], "bb": {"c": "x\n\u0001\"y"}}'
 STACKS = [
     "main;a (b.py:1);pglz_decompress 120\nmain;[liblz4.so.1] 7\n",
     "postgres 7/7 [001] 5.5: 3 cycles:\n\t40a1 pglz_decompress+0x1 (/bin/postgres)\n\t1 main "
@@ -152,21 +154,29 @@ def trace(source, path):
     read_all(path)
 
 
-def stacks(source, path):
-    data = bytearray(source.choice(STACKS).encode())
+def edited(source, text, pieces):
+    data = bytearray(text.encode())
     for _ in range(source.randint(1, 3)):
         at = source.randrange(len(data))
-        piece = source.choice(
-            [b"", b"\n", b";", b" ", b"0", b"-", b"(", b'"', b"9" * 30, b"\xff", data[at // 2 : at]]
-        )
-        data[at : at + source.randrange(3)] = piece
-    path.write_bytes(data)
+        common = [b"", b" ", b"0", b"-", b'"', b"9" * 30, b"\xff", data[at // 2 : at]]
+        data[at : at + source.randrange(3)] = source.choice([*common, *pieces])
+    return bytes(data)
+
+
+def jsonb(source, path):
+    text = edited(source, JSON, [b"[" * 5000, b"{", b"]", b"}", b", ", b"\\", b"\\u", b".", b"e9"])
+    if binary.jsonb(text[: source.choice([len(text), source.randrange(len(text))])]) is None:
+        raise ReplayError("refused")
+
+
+def stacks(source, path):
+    path.write_bytes(edited(source, source.choice(STACKS), [b"\n", b";", b"("]))
     result = replay.profile_file(path)
     text.mail(views.document_of(result.to_json()))
     result.save(path.parent / "profile")
 
 
-TARGETS = {target.__name__: target for target in (pglz, wal, heap, trace, stacks)}
+TARGETS = {target.__name__: target for target in (pglz, wal, heap, trace, jsonb, stacks)}
 
 
 def main(name, first, count):

@@ -38,7 +38,7 @@ def sanitized(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("target", ["pglz", "wal", "heap", "trace", "stacks"])
+@pytest.mark.parametrize("target", ["pglz", "wal", "heap", "trace", "jsonb", "stacks"])
 def test_no_input_crashes_a_parser(sanitized, target):
     command = [sys.executable, "-P", "-m", "tests.fuzz.fuzz", target, "0", str(RUNS)]
     done = subprocess.run(
