@@ -24,6 +24,7 @@ _SHOWN_OF_A_PROFILE = (
     "compression",
     "stacks",
     "codec_frames",
+    "unseen_share",
 )
 
 

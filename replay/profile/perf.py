@@ -17,7 +17,7 @@ import psutil
 from replay import processes
 from replay.errors import InputError, ReplayError, UnavailableError
 from replay.files import StrPath, scratch_folder
-from replay.profile import formats
+from replay.profile import perf_script
 from replay.profile.stacks import Recording
 
 MAGIC = b"PERFILE2"
@@ -30,6 +30,7 @@ _SAMPLES_A_CORE = (2_000, 20_000)
 _LARGEST_FILE = 2 << 30  # Each sample holds a copy of the stack.
 # What perf_event_paranoid 2 allows. perf's own retry still asks for the kernel's call chains.
 _USER_MODE_ONLY = ("--user-callchains",)
+_BOUNDED = (f"--max-size={_LARGEST_FILE}B",)  # Since perf 5.5.
 _ATTACH_SECONDS = 60
 _ATTACH_TRIES = 5
 
@@ -79,7 +80,7 @@ def require() -> tuple[str, ...]:
             "perf is missing; install linux-perf (Debian) or linux-tools-$(uname -r) (Ubuntu)"
         )
     with scratch_folder() as folder:
-        for options in ((), _USER_MODE_ONLY):
+        for options in (_BOUNDED, (*_BOUNDED, *_USER_MODE_ONLY), (), _USER_MODE_ONLY):
             try:
                 command = _record_command(folder / "data", USUAL_STACK, _HERTZ)
                 processes.run([*command, *options, "--", "true"])
@@ -97,7 +98,7 @@ def read(data: Path, label: str, whose: str) -> Recording:
             assert perf.stdout
             blocks = iter(functools.partial(perf.stdout.read, 1 << 17), b"")
             chunks = codecs.iterdecode(blocks, "utf-8", "replace")
-            recording = formats.perf_script(chunks, label, whose)
+            recording = perf_script.read(chunks, label, whose)
             perf.wait()
         log.seek(0)
         said = processes.last_lines(log.read())
@@ -166,4 +167,9 @@ def attached(
             said = processes.last_lines(log.read_text(errors="replace"))
             raise ReplayError(f"perf stopped recording: {said}")
         vars(recording).update(vars(read(data, "the recording", whose)))
+        if "size limit" in log.read_text(errors="replace"):
+            recording.notes.append(
+                f"Only the start was recorded, since perf stops at {_LARGEST_FILE >> 30} GiB; "
+                "--duration spreads the samples over that time."
+            )
         recording.unwinding = _unwinding(stack_bytes)

@@ -55,11 +55,12 @@ def _new_recording(whose: str) -> Recording:
 
 
 @contextlib.contextmanager
-def attached(pid: int, whose: str) -> Iterator[Recording]:
+def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Recording]:
     """Records a Python process while the block runs. The recording is filled in afterwards."""
     recording = _new_recording(whose)
     with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
         command = [*_record_command(folder / "stacks"), "--pid", str(pid)]
+        command += ["--subprocesses"] * children
         with processes.child(command, stdout=subprocess.PIPE, stderr=log, text=True) as spy:
             assert spy.stdout
             if not any("Sampling" in line for line in spy.stdout):

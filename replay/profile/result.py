@@ -11,7 +11,7 @@ from replay.errors import InputError
 from replay.files import Json, StrPath, write_text
 from replay.profile.share import Analysis
 from replay.profile.stacks import Recording
-from replay.profile.symbols import Codec
+from replay.profile.symbols import Codec, is_idle
 from replay.report import flame
 from replay.report.document import printable
 from replay.report.views import profile as view
@@ -62,6 +62,8 @@ def profile_result(
     recording: Recording, subject: str, known: Mapping[str, Codec] = {}, **extra: object
 ) -> ProfileResult:
     recording.weights = +recording.weights
+    if (busy := recording.keep(lambda stack: not is_idle(stack))) < 1:
+        recording.notes.append(f"Idle cores are left out; they had {1 - busy:.0%} of the samples.")
     if not recording.samples or not recording.weights:
         raise InputError(
             "the recording has no samples, so no share can be given; was anything running?"

@@ -178,7 +178,7 @@ def profile_process(
     whose = f"{_name_of(pid)} and its child processes"
     seconds = seconds or (None if command else _SERVER_SECONDS)
     if profiler == "py-spy":
-        recorder = pyspy.attached(pid, whose)
+        recorder = pyspy.attached(pid, whose, children=True)
     else:
         perf.require()
         stack_bytes = perf.USUAL_STACK if command else _stack_bytes(pid)

@@ -15,6 +15,7 @@ from replay.profile.symbols import COMPRESSION, DECOMPRESSION, Codec
 
 FEWEST_SAMPLES = 100
 _MOST_UNNAMED = 0.05
+_MOST_UNDIRECTED = 0.005
 _TOP = 15
 _Z = 1.959964
 
@@ -114,15 +115,15 @@ class Analysis:
         return Hit(codec.name, direction, bool(codecs[leaf]), name, next(callers, "[unknown]"))
 
     def _settle_directions(self) -> None:
-        """A stack that broke off inside a library follows the others, if they nearly all agree."""
-        seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """A stack that broke off inside a library follows the others, if most agree."""
+        seen: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
         for stack, hit in self.hits.items():
-            if hit.direction:
-                seen[hit.codec][hit.direction] += self.recording.weights[stack]
+            seen[hit.codec][hit.direction] += self.recording.weights[stack]
         for hit in self.hits.values():
-            for direction, weight in seen[hit.codec].items():
-                if not hit.direction and weight >= 0.95 * seen[hit.codec].total():
-                    hit.direction = direction
+            weights = seen[hit.codec]
+            for way in (DECOMPRESSION, COMPRESSION) if not hit.direction else ():
+                if weights[way] >= max(0.95 * (weights.total() - weights[None]), weights[None]):
+                    hit.direction = way
 
     def process_kind(self, stack: Stack) -> str:
         """Without process ids, as in folded stacks, each stack has to speak for itself."""
@@ -149,34 +150,39 @@ class Analysis:
         )
         return hidden / self.total
 
-    def _doubt(self, undirected: float) -> str | None:
+    def _doubt(self) -> tuple[str | None, float]:
+        """Why the shares may be wrong, and how much of the profile may be missing from them."""
+        undirected = self._share(lambda hit: hit.direction is None)
+        reasons, unseen = [], 0.0
         if self.recording.samples < FEWEST_SAMPLES:
-            return f"there are only {self.recording.samples} samples"
-        if self._unnamed > _MOST_UNNAMED:
-            return f"{self._unnamed:.0%} of the samples are in code without symbols"
-        if undirected > 0.005:
-            return (
-                f"{undirected:.0%} of the samples are in a codec library, in an unknown direction"
-            )
-        return None
+            reasons.append(f"there are only {self.recording.samples} samples")
+        for share, most, where in (
+            (self._unnamed, _MOST_UNNAMED, "in code without symbols"),
+            (undirected, _MOST_UNDIRECTED, "in a codec library, in an unknown direction"),
+        ):
+            if share > most:
+                reasons.append(f"{share:.0%} of the samples are {where}")
+                unseen += share
+        return ", and ".join(reasons) or None, unseen
 
-    def _direction(self, direction: str, doubt: str | None) -> Json:
+    def _direction(self, direction: str, doubt: str | None, unseen: float) -> Json:
         def shares(codec: str | None) -> Json:
             def counts(hit: Hit) -> bool:
                 return hit.direction == direction and codec in (None, hit.codec)
 
             share = self._share(counts)
+            low, high = wilson(share, self.recording.samples)
             return {
                 "share": share,
-                "interval": wilson(share, self.recording.samples),
+                "interval": [low, min(high + unseen, 1)],
                 "self_share": self._share(lambda hit: counts(hit) and hit.is_self),
             }
 
         codecs = sorted({hit.codec for hit in self.hits.values() if hit.direction == direction})
         found = shares(None)
-        if doubt and not codecs:  # Seeing none proves nothing then.
+        if doubt and found["share"] <= unseen / 10:  # Seeing next to none proves nothing then.
             return dict.fromkeys([*found, "ceiling"]) | {"by_codec": {}}
-        ceiling = 1 / (1 - found["share"]) if found["share"] < 1 else None
+        ceiling = 1 / (1 - found["share"]) if found["share"] < 1 and not unseen else None
         return found | {"ceiling": ceiling, "by_codec": {codec: shares(codec) for codec in codecs}}
 
     def _tables(self) -> Json:
@@ -212,7 +218,7 @@ class Analysis:
 
     def summary(self) -> Json:
         recording = self.recording
-        doubt = self._doubt(self._share(lambda hit: hit.direction is None))
+        doubt, unseen = self._doubt()
         whole = self._whole / self.total
         notes = list(recording.notes)
         if doubt:
@@ -231,7 +237,8 @@ class Analysis:
             "denominator": recording.denominator,
             "whole_stacks": whole,
             "doubt": doubt,
-            **{way: self._direction(way, doubt) for way in (DECOMPRESSION, COMPRESSION)},
+            "unseen_share": unseen,
+            **{way: self._direction(way, doubt, unseen) for way in (DECOMPRESSION, COMPRESSION)},
             **self._tables(),
             "notes": notes,
         }

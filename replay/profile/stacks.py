@@ -3,8 +3,12 @@
 import functools
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+KERNEL = "kernel.kallsyms"
+LONGEST_RECORD = 16 << 20
 
 _CYTHON = re.compile(r"__pyx_[a-z]+_6replay_5cyext_(\d+)(\w+)")
 _ADDRESS = re.compile(r"\[unknown\]|(0x)?[0-9a-f]{8,}|\?\?")
@@ -21,6 +25,8 @@ class Frame:
     def label(self) -> str:
         if not self.symbol:
             return f"[{self.place or 'unknown'}]"
+        if self.place == KERNEL:
+            return f"{self.symbol}_[k]"  # As FlameGraph marks it.
         is_source = re.search(r"\.(py|pyx|pxd)\b", self.place)
         return f"{self.symbol} ({self.place})" if is_source else self.symbol
 
@@ -60,3 +66,11 @@ class Recording:
     def add(self, stack: Stack, samples: int, weight: int | None = None) -> None:
         self.weights[stack] += samples if weight is None else weight
         self.samples += samples
+
+    def keep(self, test: Callable[[Stack], bool]) -> float:
+        """Drop the other stacks. Returns the share of the weight that stays."""
+        total = self.weights.total()
+        self.weights = Counter({s: weight for s, weight in self.weights.items() if test(s)})
+        share = self.weights.total() / total if total else 1
+        self.samples = round(self.samples * share)
+        return share

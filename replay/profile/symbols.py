@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from replay.profile.stacks import Frame
+from replay.profile.stacks import KERNEL, Frame, Stack
 
 DECOMPRESSION, COMPRESSION = "decompression", "compression"
 
@@ -81,12 +81,19 @@ def direction_of(name: str) -> str | None:
 
 
 def codec_of(frame: Frame) -> Codec | None:
+    if frame.place == KERNEL:  # As for zswap or btrfs, which no setting of PostgreSQL changes.
+        return None
     if frame.symbol.endswith("@plt") and not frame.place.startswith("lib"):
         return None
     found = _BY_SYMBOL.match(frame.symbol) or _BY_PLACE.match(frame.place)
     if found and not re.search(r"\.py\b", frame.place):
         return Codec(str(found.lastgroup), direction_of(frame.symbol) or direction_of(frame.place))
     return None
+
+
+def is_idle(stack: Stack) -> bool:
+    """A recording of the whole system by the clock has samples of idle cores too."""
+    return (stack.process or stack.frames[0].symbol).partition("/")[0] == "swapper"
 
 
 def is_inlined(frame: Frame) -> bool:

@@ -4,8 +4,10 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import replay
@@ -13,8 +15,9 @@ from replay import processes
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.profile import perf
-from tests.support import SEGMENT, cli, cli_json
+from tests.support import SEGMENT, cli, cli_json, survivors
 
+PY_SPY = Path(sys.executable).with_name("py-spy")
 PLANTED = [sys.executable, Path(__file__).with_name("planted.py")]
 
 
@@ -85,11 +88,37 @@ def test_a_failed_child_is_an_error(profiler):
 
 @pytest.mark.parametrize("profiler", ["perf", "py-spy"])
 def test_a_command_is_stopped_and_its_arguments_are_not_kept(profiler):
-    program = [sys.executable, "-c", "while True: pass", "password=a;hunter2"]
-    assert (
-        "hunter2"
-        not in cli("profile", "--json", "--with", profiler, "--duration", 1, "--", *program).stdout
-    )
+    program = [sys.executable, "-c", "while True:\n    pass", "password=a;hunter2"]
+    done = cli("profile", "--json", "--with", profiler, "--duration", 2, "--", *program)
+    assert "hunter2" not in done.stdout
+    left = [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == program]
+    assert not survivors(left)
+
+
+@pytest.mark.parametrize("form", ["raw", "speedscope", "flamegraph"])
+def test_a_command_line_in_a_recording_is_not_kept(tmp_path, form):
+    program = [sys.executable, "-c", "while True: pass", "host=db;password=hunter2"]
+    with processes.child(program) as child:
+        options = ["-s", "-d", "2", "-f", form, "-o", tmp_path / form, "-p", str(child.pid)]
+        processes.run([PY_SPY, "record", *options])
+    assert "hunter2" in (tmp_path / form).read_text()
+    replay.profile_file(tmp_path / form).save(tmp_path / "saved")
+    assert not any("hunter2" in path.read_text() for path in (tmp_path / "saved").iterdir())
+
+
+def test_py_spy_samples_the_children_of_a_process():
+    parent = "import subprocess, sys; subprocess.run(sys.argv[1:])"
+    with processes.child([sys.executable, "-c", parent, *PLANTED, "0.9", "60"]) as child:
+        time.sleep(1)
+        result = replay.profile_process(child.pid, seconds=3, profiler="py-spy")
+    assert result["decompression"]["share"] > 0.5
+
+
+def test_perf_stops_at_its_size_limit_and_says_so(monkeypatch):
+    monkeypatch.setattr(perf, "require", lambda: ("--max-size=10M",))
+    result = replay.profile_command([*PLANTED, "0.5", "3"])
+    assert result["samples"] < 1000
+    assert "Only the start was recorded" in result["notes"][0]
 
 
 @pytest.fixture(scope="module")
@@ -208,11 +237,10 @@ def test_a_recording_of_many_busy_cores_stays_within_2_gib(seconds, cores):
 
 
 def test_formats_that_py_spy_writes(tmp_path):
-    spy = Path(sys.executable).with_name("py-spy")
     for form in ("raw", "speedscope", "flamegraph"):
         subprocess.run(
             [
-                spy,
+                PY_SPY,
                 "record",
                 "-n",
                 "-r",

@@ -124,3 +124,52 @@ def test_perf_script_without_call_graphs(tmp_path):
 def test_bad_files(tmp_path, content, said):
     with pytest.raises(InputError, match=said):
         profile(tmp_path, content)
+
+
+def test_a_few_named_samples_do_not_make_a_blind_profile_known(tmp_path):
+    blind = profile(tmp_path, "main;work 100\n[unknown] 899\nmain;pglz_decompress 1")
+    assert blind["decompression"]["share"] is None
+    undirected = profile(tmp_path, "main;work 600\n[liblz4.so.1] 399\nLZ4_decompress_safe 1")
+    assert undirected["decompression"]["share"] is None
+    partly = profile(tmp_path, "main;work 500\n[unknown] 200\nmain;pglz_decompress 300")
+    assert partly["decompression"]["interval"][1] > 0.5
+    assert "at least 30.0%" in views.document_of(partly.to_json()).answer
+
+
+def test_sums_of_periods_are_not_counts_of_samples(tmp_path):
+    result = profile(tmp_path, "main;pglz_decompress 3003003\nmain;work 7007007")
+    assert (result["samples"], result["decompression"]["share"]) == (10, 0.3)
+
+
+def script(*frames, who="postgres 7", event="5 cpu-clock:"):
+    lines = (f"\t{frame}" if not frame.startswith("  ") else frame for frame in frames)
+    return "\n".join([f"{who} 5.5: {event}", *lines, "\t11 main (/bin/postgres)\n\n"]) * 100
+
+
+PGLZ, OTHER = "a1 pglz_decompress+0x4 (/bin/postgres)", "b2 work (/bin/postgres)"
+IDLE = script("ffffffff81000000 default_idle ([kernel.kallsyms])", who="swapper 0")
+
+
+@pytest.mark.parametrize(
+    ("content", "self_share"),
+    [
+        (script("c3 __memcpy_avx+0x5 (inlined)", PGLZ) + script(OTHER), 0),
+        (script("a1 memcpy+0x5 (inlined)", PGLZ) + script(OTHER), 0.5),
+        (script("c3 memmove (/lib/libc.so.6)", "  memmove.S:7", PGLZ) + script(OTHER), 0),
+        (script(PGLZ) + script(OTHER) + IDLE * 9, 0.5),
+        (script(PGLZ) + script("ffffffffc0000000 ZSTD_decompressBlock (/lib/zstd.ko)"), 0.5),
+        (
+            script(PGLZ, event="5 cpu_atom/cycles/:") + script(OTHER, event="5 cpu_core/cycles/:"),
+            0.5,
+        ),
+        (script(PGLZ, event="") + script(OTHER, event=""), 0.5),
+        ("a 0 0.0: PERF_RECORD_FORK(1:1):(2:2)\n" * 9 + script(PGLZ) + script(OTHER), 0.5),
+    ],
+    ids=["libc", "inlined", "srcline", "idle", "kernel", "hybrid", "no event", "task events"],
+)
+def test_forms_of_perf_script(tmp_path, content, self_share):
+    result = profile(tmp_path, content)
+    found = result["decompression"]
+    assert (result["samples"], found["share"], found["self_share"]) == (200, 0.5, self_share)
+    result.save(tmp_path / "saved")
+    assert replay.profile_file(tmp_path / "saved/stacks.folded")["decompression"]["share"] == 0.5

@@ -17,18 +17,19 @@ _WAYS = ("decompression", "compression")
 _SHOWN_CALLERS = 8
 
 
-def share_words(found: Json) -> str:
+def share_words(profile: Json, way: str = "decompression") -> str:
+    found = profile[way]
     if found["share"] is None:
         return "unknown"
     if not found["share"]:
-        return f"in no sample (under {percent(found['interval'][1])})"
-    return percent(found["share"])
+        return f"in no sample (under {percent(max(found['interval'][1], 0.001))})"
+    return "at least " * bool(profile["unseen_share"]) + percent(found["share"])
 
 
 def flame(profile: Json, title: str = "") -> Flame:
     totals = (
-        f"Decompression (blue) {share_words(profile['decompression'])}; compression (violet) "
-        f"{share_words(profile['compression'])}; {profile['samples']:,} samples"
+        f"Decompression (blue) {share_words(profile)}; compression (violet) "
+        f"{share_words(profile, 'compression')}; {profile['samples']:,} samples"
     )
     title = title or profile["denominator"][:1].upper() + profile["denominator"][1:]
     return Flame(title, totals, profile["stacks"], profile["codec_frames"])
@@ -36,8 +37,8 @@ def flame(profile: Json, title: str = "") -> Flame:
 
 def difference(before: Json, after: Json, title: str = "Difference of two profiles") -> Flame:
     subtitle = (
-        f"Decompression {share_words(before['decompression'])} before, "
-        f"{share_words(after['decompression'])} after. Red grew and blue shrank, as a share; "
+        f"Decompression {share_words(before)} before, "
+        f"{share_words(after)} after. Red grew and blue shrank, as a share; "
         "a width is the mean of both."
     )
     return Flame(title, subtitle, after["stacks"], {}, before["stacks"])
@@ -49,15 +50,17 @@ def _answer(profile: Json) -> str:
         return f"The share of decompression in {of} is unknown: {profile['doubt']}."
     if not found["share"]:
         return (
-            f"Decompression is {share_words(found)} of {of}, from {profile['samples']:,} samples."
+            f"Decompression is {share_words(profile)} of {of}, from {profile['samples']:,} samples."
         )
+    doubt = f" But {profile['doubt']}." if profile["doubt"] else ""
     ceiling = (
-        found["ceiling"] and f" Were it free, this would run {times(found['ceiling'])} as fast."
+        found["ceiling"]
+        and f" Were it free, this would run at most {times(found['ceiling'])} as fast."
     )
     return (
-        f"Decompression is {percent(found['share'])} of {of} (95% interval "
+        f"Decompression is {share_words(profile)} of {of} (95% interval "
         f"{between(percent)(found['interval'])}; {percent(found['self_share'])} "
-        f"self).{ceiling or ''}"
+        f"self).{ceiling or ''}{doubt}"
     )
 
 
