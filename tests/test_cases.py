@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -58,7 +59,9 @@ def test_full_page_writes(postgres, tmp_path):
         rows[name]["wal_bytes"] for name in ("no page images", "zstd", "pglz", "uncompressed")
     ]
     assert volumes == sorted(volumes)
-    assert rows["pglz"]["recovery_share"] > 0
+    assert rows["pglz"]["recovery_share_interval"][0] > 0
+    graph = json.loads((tmp_path / "recovery-pglz" / "result.json").read_text())
+    assert graph["decompression"]["share"] == rows["pglz"]["recovery_share"]
     assert not rows["uncompressed"]["recovery_share"]
 
 

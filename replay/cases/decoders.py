@@ -1,6 +1,7 @@
 """Which pglz decoder wins, on WAL and heap files (Borodin, 2019)."""
 
 import itertools
+import math
 from collections import defaultdict
 from statistics import geometric_mean
 
@@ -63,14 +64,27 @@ def _measure(study: Study) -> list[Json]:
                     kernel = timed["kernel"].removeprefix("pglz-")
                     row[kernel] = timed["ns_per_byte"]
                     row[f"{kernel}_interval"] = timed["ns_per_byte_interval"]
-                rows.append(row | {"winner": min(_FAMILY, key=row.__getitem__)})
+                    low, high = timed["speedup_interval"]
+                    row[f"{kernel}_error"] = math.log(high / low) / 2
+                rows.append(row | {"winner": _winners(row)})
     return rows
 
 
-def _winners(means: Json) -> str:
-    best = min(means[kernel] for kernel in _FAMILY)
-    close = sorted((k for k in _FAMILY if means[k] <= best * (1 + MARGIN)), key=means.__getitem__)
-    return " = ".join(close)
+def _differs(row: Json, first: str, second: str, expected: float = 1) -> bool:
+    """Whether two kernels' ratio is beyond both its 95% interval and the margin from `expected`."""
+    error = math.hypot(row[f"{first}_error"], row[f"{second}_error"])
+    return abs(math.log(row[first] / row[second] / expected)) > max(error, MARGIN)
+
+
+def _winners(row: Json) -> str:
+    ranked = sorted(_FAMILY, key=row.__getitem__)
+    return " = ".join(kernel for kernel in ranked if not _differs(row, kernel, ranked[0]))
+
+
+def _mean(rows: list[Json]) -> Json:
+    mean = {kernel: geometric_mean(row[kernel] for row in rows) for kernel in _KERNELS}
+    errors = (f"{kernel}_error" for kernel in _KERNELS)
+    return mean | {key: math.hypot(*(row[key] for row in rows)) / len(rows) for key in errors}
 
 
 def run(study: Study) -> None:
@@ -78,10 +92,7 @@ def run(study: Study) -> None:
     by_slice = defaultdict(list)
     for row in rows:
         by_slice[row["slice"]].append(row)
-    means = {
-        size: {k: geometric_mean(row[k] for row in group) for k in _KERNELS}
-        for size, group in by_slice.items()
-    }
+    means = {size: _mean(group) for size, group in by_slice.items()}
     totals = [
         {"payload": "geometric mean", "slice": size, "winner": _winners(mean)} | mean
         for size, mean in means.items()
@@ -94,7 +105,7 @@ def run(study: Study) -> None:
     names = [("payload", "payload"), ("slice", "slice")]
     study.table(
         "ns a raw byte; the winner is among the published decoders, with ties within "
-        f"{MARGIN:.0%} in the means",
+        f"{MARGIN:.0%} or the 95% interval",
         [*names, *((k, k, "figure") for k in _KERNELS), ("winner", "winner")],
         [*rows, *totals],
     )
@@ -122,8 +133,12 @@ def run(study: Study) -> None:
         ],
         compared,
     )
-    if lost := [row["payload"] for row in compared if row["gain"] < 1]:
-        study.say(f"Unlike the published result, vanilla beats hacked on: {'; '.join(lost)}.")
+    if unlike := [
+        f"{row['payload']} ({row['gain']:.2f}x against {row['published_gain']:.2f}x)"
+        for row in compared
+        if _differs(row, "vanilla", "hacked", row["published_gain"])
+    ]:
+        study.say(f"The gain of hacked is unlike the published one on: {'; '.join(unlike)}.")
     whole, paged = (_winners(means[size]) for size in ("whole", "8k"))
     agreement = (
         "as published"

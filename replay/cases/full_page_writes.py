@@ -13,7 +13,7 @@ import psutil
 
 from replay import processes
 from replay.advice.run import advise
-from replay.cases.study import Study, alternating, mean_of, require_stored, sql
+from replay.cases.study import Study, alternating, mean_of, ratio_of, require_stored, share_of, sql
 from replay.errors import ReplayError
 from replay.files import Json
 from replay.postgres import workloads
@@ -45,7 +45,7 @@ _STAGES = 3
 _SIZES = {
     "tiny": _Size(1, 2, 1000, 0.2, 2),
     "default": _Size(5, 4, 800, 1.25, 4),
-    "published": _Size(1000, 64, 400, 300, 2),
+    "published": _Size(1000, 64, 400, 300, 4),
 }
 
 
@@ -158,15 +158,14 @@ class _Bench:
         )
         return end - start
 
-    def recovery_share(self, arm: str, seconds: float) -> float | None:
+    def recovery_share(self, arm: str, seconds: float) -> Json:
         self._launch_for_recovery()
         name = f"recovery-{arm.replace(' ', '-')}"
-        profile = self._study.profile(name, self._cluster.pid, seconds, self._cluster.start)
-        self._cluster.crash()
-        startup = (
-            [row for row in profile["by_process"] if row["process"] == "startup"] if profile else []
+        profile = self._study.profile(
+            name, self._cluster.pid, seconds, self._cluster.start, only="startup"
         )
-        return startup[0]["decompression"] if startup else None
+        self._cluster.crash()
+        return share_of("recovery_share", profile, "decompression")
 
 
 def _measure(study: Study) -> list[Json]:
@@ -190,10 +189,12 @@ def _measure(study: Study) -> list[Json]:
                 shares[arm] = bench.recovery_share(arm, figures["recovery"] + 0.01)
             for name, value in figures.items():
                 samples[arm][name].append(value)
-    rows: list[Json] = [{"images": arm, "recovery_share": shares[arm]} for arm in samples]
+    rows: list[Json] = [{"images": arm} | shares[arm] for arm in samples]
     for row in rows:
         for name, values in samples[row["images"]].items():
             row |= mean_of(name, values)
+        latencies = (samples[arm]["latency"] for arm in (row["images"], "uncompressed"))
+        row |= ratio_of("relative_latency", *latencies)
     return [row | {"relative": row["wal_bytes"] / rows[1]["wal_bytes"]} for row in rows]
 
 
@@ -223,6 +224,7 @@ def _tables(study: Study, rows: list[Json]) -> None:
             ("recovery", "redo, s", "figure"),
             ("recovery_interval", "95% interval", "figures"),
             ("recovery_share", "decompression in the startup process", "seen"),
+            ("recovery_share_interval", "95% interval", "percents"),
         ],
         rows,
     )
@@ -246,10 +248,22 @@ def _tables(study: Study, rows: list[Json]) -> None:
     )
 
 
+def _compare_latencies(study: Study, compressed: list[Json]) -> None:
+    published = _PUBLISHED["pglz"][3] / _PUBLISHED["uncompressed"][3]
+    for row in compressed:
+        low, high = row["relative_latency_interval"]
+        verdict = "in line with" if high < 1 else "too noisy to confirm or refute"
+        study.say(
+            f"With {row['images']}, latency is {row['relative_latency']:.2f}x that of uncompressed "
+            f"images ({low:.2f}-{high:.2f}), {verdict if low <= published <= high else 'unlike'} "
+            f"the {published:.2f}x published for pglz."
+        )
+
+
 def run(study: Study) -> None:
     rows = _measure(study)
     _tables(study, rows)
-    plain, *compressed = rows[1:]
+    compressed = rows[2:]
     published = _PUBLISHED["pglz"][1] / _PUBLISHED["uncompressed"][1]
     volumes = ", ".join(f"{row['relative']:.0%} with {row['images']}" for row in compressed)
     study.answer = (
@@ -260,12 +274,12 @@ def run(study: Study) -> None:
             "Unlike the published result, pglz leaves another share of the WAL; the fillers' "
             "content decides it."
         )
-    if no_gain := [
-        r["images"] for r in compressed if r["latency_interval"][1] >= plain["latency_interval"][0]
-    ]:
+    _compare_latencies(study, compressed)
+    settings = study.parts["advice"]["wal"]["settings"]
+    if all(row["together_bytes"] > 0.999 * row["image_bytes"] for row in settings):
         study.say(
-            "Unlike the published result, latency does not measurably fall with "
-            f"{', '.join(no_gain)}."
+            "Unlike the published result, multi-block saves nothing: nearly every record here has "
+            "at most one image."
         )
-    study.flame("Crash recovery, pglz", "recovery-pglz")
+    study.flame("The startup process in crash recovery, pglz", "recovery-pglz")
     study.flame("Crash recovery, from pglz to lz4", "recovery-lz4", "recovery-pglz")

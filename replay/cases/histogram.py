@@ -115,7 +115,8 @@ def _study(study: Study, cluster: Cluster, predicate: _Predicate) -> Json:
 def _conclude(study: Study, rows: list[Json]) -> None:
     urls = rows[0]
     share = (
-        f"pglz decompression is {urls['share']:.0%} of planning a range on URLs, and "
+        f"pglz decompression is {urls['self_share']:.0%} self ({urls['share']:.0%} inclusive) of "
+        "planning a range on URLs, and "
         if urls["share"]
         else ""
     )
@@ -132,7 +133,7 @@ def _conclude(study: Study, rows: list[Json]) -> None:
                 if low > _PUBLISHED_SPEEDUP
                 else "gains less"
                 if low > 1
-                else "gains nothing"
+                else "gains less, if anything"
             )
             study.say(
                 f"Unlike the published result, for {row['predicate']} lz4 "

@@ -15,6 +15,7 @@ from replay.postgres.connection import sql_file
 from replay.postgres.installation import Installation
 from replay.profile import perf
 from replay.profile.result import ProfileResult, profile_result
+from replay.profile.share import Analysis
 from replay.progress import Progress
 from replay.results import Result
 
@@ -42,6 +43,11 @@ def mean_of(name: str, samples: Sequence[float]) -> Json:
 def ratio_of(name: str, above: Sequence[float], below: Sequence[float]) -> Json:
     """Paired by round."""
     return mean_of(name, np.divide(above, below).tolist())
+
+
+def share_of(name: str, profile: ProfileResult | None, direction: str) -> Json:
+    found = profile[direction] if profile else {}
+    return {name: found.get("share"), f"{name}_interval": found.get("interval")}
 
 
 def require_stored(what: str, found: object, meant: object) -> None:
@@ -98,18 +104,25 @@ class Study:
         return True
 
     def profile(
-        self, name: str, pid: int, seconds: float, work: Callable[[], object]
+        self, name: str, pid: int, seconds: float, work: Callable[[], object], only: str = ""
     ) -> ProfileResult | None:
-        """Profile a server through `work`, which takes about `seconds` and is never a timed run."""
+        """Profile a server through `work`, which takes about `seconds` and is never a timed run.
+
+        `only` keeps one kind of process.
+        """
+        whose = f"the {only} process" if only else "the server"
         if not self.can_profile:
             return None
         with contextlib.ExitStack() as stack:
             try:
-                recording = stack.enter_context(perf.attached(pid, "the server", seconds=seconds))
+                recording = stack.enter_context(perf.attached(pid, whose, seconds=seconds))
             except UnavailableError as error:
                 self.notes.append(f"There is no profile {name}, because {error}.")
                 return None
             work()
+        if only:
+            analysis = Analysis(recording)
+            recording.keep(lambda stack: analysis.process_kind(stack) == only)
         if not recording.samples:
             return None
         self.parts[name] = result = profile_result(recording, "process")

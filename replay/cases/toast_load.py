@@ -14,7 +14,7 @@ from psycopg.sql import SQL
 
 from replay.bench.run import benchmark
 from replay.blobs import Blobs
-from replay.cases.study import Study, alternating, mean_of, ratio_of, require_stored, sql
+from replay.cases.study import Study, alternating, mean_of, ratio_of, require_stored, share_of, sql
 from replay.files import Json
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster, temporary_cluster
@@ -91,7 +91,7 @@ def _loads(study: Study, arms: list[_Arm], data: str, size: str) -> list[Json]:
         profile = study.profile(
             f"{data}-{size}-{arm.name}", arm.cluster.pid, first, functools.partial(_load, arm, file)
         )
-        rows[arm]["share"] = profile and profile["compression"]["share"]
+        rows[arm] |= share_of("share", profile, "compression")
     for arm in alternating(arms, rounds):
         seconds[arm].append(_load(arm, file))
     rows[arms[1]] |= ratio_of("relative", seconds[arms[1]], seconds[arms[0]])
@@ -144,6 +144,7 @@ def run(study: Study) -> None:
             ("seconds", "load", "seconds"),
             ("relation_bytes", "relation", "size"),
             ("share", "compression share", "seen"),
+            ("share_interval", "95% interval", "percents"),
             ("relative", f"time over {before}", "times"),
             ("relative_interval", "95% interval", "ratios"),
             ("published", "published", "times"),

@@ -16,6 +16,7 @@ from psycopg import sql as composed
 from replay import processes
 from replay.errors import ReplayError, UnavailableError
 from replay.files import StrPath, scratch_folder
+from replay.postgres.connection import one_line
 from replay.postgres.installation import Installation
 
 _START_SECONDS = 3600  # Crash recovery of a large run is part of starting.
@@ -46,6 +47,7 @@ class Cluster:
         self.dsn = psycopg.conninfo.make_conninfo(
             host=str(folder), port=5432, user="postgres", dbname="postgres", hostaddr="", options=""
         )
+        self.dsn += " channel_binding=disable" * (installation.major >= 13)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")} | {
             "PGHOST": str(folder),
             "PGPORT": "5432",
@@ -167,5 +169,7 @@ def temporary_cluster(
             cluster.initdb(segment_mib)
             cluster.start()
             yield cluster
+        except psycopg.Error as error:
+            raise ReplayError(f"the throw-away cluster failed: {one_line(error)}") from error
         finally:
             cluster.crash()

@@ -6,10 +6,10 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from replay.report.document import Code, Document, Table, printable
+from replay.report.document import Code, Column, Document, Table, printable
 
 MAIL_WIDTH = 72
 _NARROWEST = 12
@@ -45,16 +45,24 @@ def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
     return widths
 
 
+def _halves(columns: Sequence[Column]) -> tuple[list[Column], list[Column]] | None:
+    """Each has the columns that name a row, and an interval stays with its value."""
+    names = max(next((n for n, column in enumerate(columns) if column.format), 1), 1)
+    cuts = [n for n in range(names + 1, len(columns)) if not columns[n].key.endswith("interval")]
+    if not cuts:
+        return None
+    cut = min(cuts, key=lambda n: abs(2 * n - names - len(columns)))
+    return [*columns[:cut]], [*columns[:names], *columns[cut:]]
+
+
 def _table_lines(table: Table, width: int) -> Iterator[str]:
     cells = table.cells()
     widths = _widths(table, cells, width)
-    if sum(widths) + 2 * (len(widths) - 1) > width and len(widths) > 2:
-        # Too wide even so: two tables, each with the first column.
-        middle = len(widths) // 2 + 1
-        yield from _table_lines(Table("", table.columns[:middle], table.rows), width)
+    too_wide = sum(widths) + 2 * (len(widths) - 1) > width
+    if too_wide and (halves := _halves(table.columns)):
+        yield from _table_lines(Table("", halves[0], table.rows), width)
         yield ""
-        rest = [table.columns[0], *table.columns[middle:]]
-        yield from _table_lines(Table("", rest, table.rows), width)
+        yield from _table_lines(Table("", halves[1], table.rows), width)
         return
     rules = ["-" * room for room in widths]
     for row in ([column.header for column in table.columns], rules, *cells):

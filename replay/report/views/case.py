@@ -9,6 +9,7 @@ _FORMATS: dict[str, shown.Format] = {
     "figure": shown.figure,
     "figures": lambda interval: "-".join(map(shown.figure, interval)),
     "percent": shown.percent,
+    "percents": shown.between(shown.percent),
     "plain": "{:g}".format,
     "ratios": shown.ratios,
     "seconds": shown.seconds,
