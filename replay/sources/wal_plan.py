@@ -96,6 +96,19 @@ def _without_recycled(pieces: Sequence[Piece], notes: list[str]) -> Iterator[Pie
                 yield piece
 
 
+def _without_abandoned(pieces: Sequence[Piece], notes: list[str]) -> Iterator[Piece]:
+    """A promotion recycles the parent's later segments, some under a name with the same LSN."""
+    starts = {piece.timeline: piece.lsn for piece in sorted(pieces, key=lambda p: -p.lsn)}
+    for piece in pieces:
+        # Only a timeline's first segment can start with a page of its parent.
+        if piece.header.timeline >= piece.timeline or piece.lsn == starts[piece.timeline]:
+            yield piece
+        elif walk(Task(piece)).timeline < piece.timeline:
+            notes.append(f"{piece.source.label} was left out as recycled from an older timeline.")
+        else:
+            raise bad_first_page(piece.source, piece.lsn)
+
+
 def _forks(piece: Piece, before: Piece) -> bool:
     return walk(Task(piece)).timeline > before.header.timeline
 
@@ -137,11 +150,8 @@ def _along_newest_timeline(
         unknown = 0 if newest in histories else END_OF_LSNS
         return piece.timeline <= limit and piece.lsn < left_at.get(piece.timeline, unknown)
 
-    chosen, used = list[Piece](), 0
+    chosen, used = [], 0
     for lsn in sorted((lsn for lsn in at_lsn if lsn <= last_lsn), reverse=True):
-        # Its first page says that its timeline forks there, yet that timeline has earlier WAL.
-        if chosen and any(limit < piece.timeline == chosen[-1].timeline for piece in at_lsn[lsn]):
-            raise bad_first_page(chosen[-1].source, chosen[-1].lsn)
         if fitting := list(filter(belongs, at_lsn[lsn])):
             timeline = max(piece.timeline for piece in fitting)
             copies = [piece for piece in fitting if piece.timeline == timeline]
@@ -177,7 +187,8 @@ def _split(piece: Piece) -> Iterator[Piece]:
 def plan(pieces: Sequence[Piece], histories: Mapping[int, Source]) -> WalPlan:
     _check_one_cluster(pieces)
     notes: list[str] = []
-    chosen = _along_newest_timeline(list(_without_recycled(pieces, notes)), histories, notes)
+    live = _without_abandoned(list(_without_recycled(pieces, notes)), notes)
+    chosen = _along_newest_timeline(list(live), histories, notes)
     for before, after in itertools.pairwise(chosen):
         if after.lsn < before.end:
             raise InputError(

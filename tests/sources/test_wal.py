@@ -244,6 +244,14 @@ def test_an_overwritten_continuation_is_no_damage(postgres):
         assert ours(wal.segments) == waldump(postgres, wal.segments[0], wal.segments[-1])
 
 
+def test_a_segment_that_a_promotion_recycled_in_place_is_left_out(segments, tmp_path):
+    """Its address fits its new name, but its WAL is the parent's, from past the fork."""
+    for segment in segments[:2]:
+        shutil.copy(segment, tmp_path / f"00000002{segment.name[8:]}")
+    assert ours(tmp_path) == ours(segments[0])
+    assert "recycled from an older timeline" in replay.scan(tmp_path)["notes"][0]
+
+
 def test_timelines_count_once(postgres, tmp_path):
     with temporary_cluster(postgres, workloads.QUIET, segment_mib=1) as cluster:
         cluster.pgbench("-i", "-q")
