@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
-from replay import cpu
+from replay import cpu, filtering
 from replay.cyext import loop
 from replay.errors import InputError, ReplayError
 from replay.files import StrPath
@@ -18,7 +18,7 @@ from replay.sources.inputs import Inputs, list_files, open_inputs
 from replay.sources.streams import Source
 from replay.summary import Summary
 from replay.trace import Trace
-from replay.units import Kind, Origin, Units
+from replay.units import Origin, Units
 
 Paths = StrPath | Sequence[StrPath]
 
@@ -54,51 +54,6 @@ def fingerprinted(batches: Iterable[Units], summary: Summary) -> Iterator[Units]
     for units in batches:
         summary.fingerprint += loop.checksum(cpu.crc32c(), units.streams.packed().data)
         yield units
-
-
-def _from_trace(batches: Iterable[Units], stored: Summary, lsns: Selection) -> Iterator[Units]:
-    """Yield a trace's units in an LSN range, and then cut its summary down to match."""
-    if not lsns.has_lsn_range:
-        yield from batches
-        return
-    recounted = Summary()
-    for units in map(lsns.apply, batches):
-        recounted.add(units)
-        yield units
-    stored.groups = recounted.groups
-    start, end = lsns.lsns
-    if (facts := stored.wal) and not start <= facts.first_lsn <= facts.last_lsn < end:
-        stored.wal = replace(
-            facts,
-            records=None,
-            record_bytes=0,
-            span_bytes=0,
-            commits=[],
-            first_lsn=max(facts.first_lsn, start),
-            last_lsn=min(facts.last_lsn, end),
-        )
-
-
-def _note_unknown_names(summary: Summary, selection: Selection) -> None:
-    origins = summary.by_origin(tuple(Kind))
-    for field_name, what in (("relations", "relation"), ("columns", "column")):
-        known = [*dict.fromkeys(filter(None, (getattr(origin, what) for origin in origins)))]
-        hint = f"the largest there are {', '.join(known[:3])}" if known else f"it names no {what}"
-        for name in getattr(selection, field_name):
-            if not any(map(replace(EVERYTHING, **{field_name: name}).keeps_origin, origins)):
-                summary.notes.append(f"The input has no unit of the {what} {name}; {hint}.")
-
-
-def _keep_selected(summary: Summary, selection: Selection) -> None:
-    for group in list(summary.groups):
-        origin = Origin(group.relation, group.column)
-        if selection.keeps(group.kind, group.method, origin):
-            continue
-        del summary.groups[group]
-        if group.kind == Kind.page_image.name:
-            summary.images_filtered = True
-        elif not origin.column or selection.keeps_origin(origin):
-            summary.datums_filtered = True
 
 
 class Stream:
@@ -140,11 +95,11 @@ class Stream:
         return trace_file.read(source.path, source.label, summary)
 
     def _from_traces(self, lsns: Selection) -> Iterator[Units]:
-        labels: dict[str, str] = {}
+        labels: dict[tuple[object, ...], str] = {}
         for source in self.inputs.traces:
             stored = Summary()
-            yield from _from_trace(self._stored(source, stored), stored, lsns)
-            first = labels.setdefault(stored.digest, source.label)
+            yield from filtering.in_lsn_range(self._stored(source, stored), stored, lsns)
+            first = labels.setdefault((stored.digest, *stored.groups), source.label)
             if first != source.label and stored.groups:
                 raise InputError(f"{first} and {source.label} are the same trace; give only one")
             named = {(column.relation, column.column) for column in self.summary.columns}
@@ -153,7 +108,7 @@ class Stream:
             self.summary.merge(stored)
         if isinstance(self._source, Trace):
             stored = replace(self._source.summary)
-            yield from _from_trace([self._source.units], stored, lsns)
+            yield from filtering.in_lsn_range([self._source.units], stored, lsns)
             self.summary.merge(stored)
 
     def batches(self, *, keep_bytes: bool = True) -> Iterator[Units]:
@@ -164,8 +119,8 @@ class Stream:
             yield selection.apply(units)
         yield from map(selection.apply, self._from_traces(lsns))
         if not self._reading.names:  # Else a server's catalog has checked them.
-            _note_unknown_names(self.summary, selection)
-        _keep_selected(self.summary, selection)
+            filtering.note_unknown_names(self.summary, selection)
+        filtering.keep_selected(self.summary, selection)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from replay.blobs import Array
 from replay.units import DATUM_KINDS, Kind, Origin, Units
 
 # A few huge values can be most of a column, so each class of sizes is sampled by itself.
-SIZE_EDGES = [16 << 10, 128 << 10, 1 << 20, 8 << 20, 64 << 20]
+SIZE_EDGES = [8 << 10, 64 << 10, 512 << 10, 4 << 20, 32 << 20]
 SIZE_CLASSES = len(SIZE_EDGES) + 1
 
 _COST_OF_A_ROW = 128  # So that tiny units cannot outgrow the budget by their rows.

@@ -71,8 +71,11 @@ class Selection:
     def allows_datums(self) -> bool:
         return not self.kinds or any(kind.name in self.kinds for kind in DATUM_KINDS)
 
+    def keeps_relation(self, relation: str) -> bool:
+        return _named(relation, self.relations)
+
     def keeps_origin(self, origin: Origin) -> bool:
-        return _named(origin.relation, self.relations) and (
+        return self.keeps_relation(origin.relation) and (
             not self.columns or origin.column in self.columns
         )
 

@@ -84,7 +84,7 @@ class ColumnFacts:
     column: str
     schema: str
     table: str
-    parents: list[list[str]]  # Schema and name of each partitioned table above it.
+    parents: list[list[str]]  # Schema and name of each partitioned table above it, if all is here.
     method: str  # For new values: none, pglz or lz4.
     methods: list[str]  # That the server has.
     small_bytes: int  # Stored bytes of the values that are too small to be units.
@@ -101,6 +101,7 @@ class Summary:
     estimated: bool = False  # Some totals were scaled up from a sample.
     images_filtered: bool = False  # A filter left out some page images.
     datums_filtered: bool = False  # The same for datums, other than whole named columns.
+    columns_filtered: bool = False  # Only some of a database's columns were taken.
     fingerprint: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -141,7 +142,13 @@ class Summary:
             self.wal = self.wal.joined(other.wal) if self.wal else other.wal
         for group, totals in other.groups.items():
             self.add_totals(group, totals)
-        self.columns += other.columns
+        columns = {(column.relation, column.column): column for column in self.columns}
+        for column in other.columns:
+            if same := columns.get(name := (column.relation, column.column)):
+                column = replace(column, small_bytes=column.small_bytes + same.small_bytes)
+            columns[name] = column
+        self.columns = list(columns.values())
+        self.columns_filtered |= other.columns_filtered
         self.searched_datums &= other.searched_datums
         self.incomplete_datums += other.incomplete_datums
         self.estimated |= other.estimated

@@ -77,7 +77,9 @@ def advise(
             recommendations.append(withheld("column compression", "values"))
         else:
             major = summary.wal.major if summary.wal else None
-            recommendations += toast_rules.recommend(columns, major)
+            recommendations += toast_rules.recommend(
+                columns, major, are_all=not summary.columns_filtered
+            )
     if (units.rows["weight"] > 1).any():
         notes.append(f"Predictions are from a sample (seed {seed}) of {len(units):,} units.")
     if sampled := [column.relation for column in summary.columns if column.from_blocks]:

@@ -27,10 +27,10 @@ def _column_sizes(datums: Units, method: str, streams: Array) -> Array:
     return np.where(unchanged, datums.stored_sizes, held + header_bytes(kinds, compressed))
 
 
-def _usual_method(datums: Units) -> str:
-    rows = datums.rows
-    raw_bytes = np.bincount(rows["method"], rows["weight"] * datums.raw_sizes, len(Method))
-    return Method(1 + int(raw_bytes[1:].argmax())).name if raw_bytes[1:].any() else "none"
+def _explaining_method(own: Units, totals: Mapping[str, Estimate], stored_bytes: float) -> str:
+    """Of the methods that some value has, the one that comes closest to what is stored."""
+    had = ["none", *(Method(method).name for method in np.unique(own.rows["method"]))]
+    return min(had, key=lambda method: abs(totals[method].mean - stored_bytes))
 
 
 def _room_for_the_row(own: Units, values: Array, small_bytes: float) -> tuple[float, float]:
@@ -58,7 +58,8 @@ def _column(
         ).plus(small)
         for method, values in predicted.items()
     }
-    current = _usual_method(own)
+    stored_bytes = round(totals.stored_bytes + small.mean)
+    current = _explaining_method(own, estimates, stored_bytes)
     tried = known.method if known else current
     gain = estimates["none"].mean - estimates[tried].mean
     gains_nothing = tried != "none" and gain < NO_GAIN * totals.raw_bytes
@@ -74,11 +75,10 @@ def _column(
                 interval, depends_on_row = [interval[0] - less, interval[1] + more], True
         by_method[method] = {
             "stored_bytes": round(estimate.mean),
-            "stored_bytes_interval": interval,
+            "stored_bytes_interval": interval and [max(interval[0], 0), interval[1]],
             "write_seconds": costs[method].compress * totals.raw_bytes,
             "read_seconds": costs[method].decompress * totals.raw_bytes,
         }
-    stored_bytes = round(totals.stored_bytes + small.mean)
     return {
         "schema": known and known.schema,
         "table": known and known.table,

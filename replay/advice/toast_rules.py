@@ -32,6 +32,29 @@ def _is_worth_it(column: Json, rival: str, current_gains: bool) -> bool:
     return bool(reads <= _SLOWER and growth <= most_growth)
 
 
+def _comparison(column: Json, base: str, rival: str) -> str:
+    now, other = (column["by_method"][method] for method in (base, rival))
+    stores = change(other["stored_bytes"], now["stored_bytes"])
+    if column["depends_on_row"] and (ends := other["stored_bytes_interval"]):
+        stores = f"between {' and '.join(change(end, now['stored_bytes']) for end in ends)}"
+    return (
+        f"against {base}, {rival} stores {stores}, with "
+        f"{cpu_change(other['write_seconds'], now['write_seconds'])} to write and "
+        f"{cpu_change(other['read_seconds'], now['read_seconds'])} to read"
+    )
+
+
+def _choose(column: Json, available: Sequence[str]) -> tuple[str, str]:
+    """Stored values may be from before the setting, or from a session with its own."""
+    method, reason = _best_method(column, available)
+    setting, current = column["setting"], column["current"]
+    if setting in (None, current):
+        return method, reason
+    if method not in (setting, "none"):
+        reason = _comparison(column, setting, method)
+    return method, f"{reason} (stored values have {current}; new ones get {setting})"
+
+
 def _best_method(column: Json, available: Sequence[str]) -> tuple[str, str]:
     """The method to use, and why."""
     rows, current = column["by_method"], column["current"]
@@ -46,16 +69,7 @@ def _best_method(column: Json, available: Sequence[str]) -> tuple[str, str]:
     if not better and current not in gains:
         wasted = f"{current} saves under {NO_GAIN:.0%} for its CPU, and " * (current != "none")
         return "none", f"{wasted}{rivals[0]} would save under {1 - _WORTH_COMPRESSING:.0%}"
-    rival = better or rivals[0]
-    now, other = rows[current], rows[rival]
-    stores = change(size[rival], size[current])
-    if column.get("depends_on_row") and (ends := other["stored_bytes_interval"]):
-        stores = f"between {' and '.join(change(end, size[current]) for end in ends)}"
-    return better or current, (
-        f"against {current}, {rival} stores {stores}, with "
-        f"{cpu_change(other['write_seconds'], now['write_seconds'])} to write and "
-        f"{cpu_change(other['read_seconds'], now['read_seconds'])} to read"
-    )
+    return better or current, _comparison(column, current, better or rivals[0])
 
 
 def _quoted(name: str) -> str:
@@ -85,7 +99,9 @@ def combined(columns: Sequence[Json]) -> Json:
         raw_bytes[column["current"]] += column["raw_bytes"]
     return {
         "raw_bytes": sum(column["raw_bytes"] for column in columns),
-        "current": raw_bytes.most_common(1)[0][0],
+        "current": max(raw_bytes, key=raw_bytes.__getitem__, default="none"),
+        "setting": next((column["setting"] for column in columns), None),
+        "depends_on_row": False,
         "by_method": {method: {key: total(method, key) for key in keys} for method in METHODS},
     }
 
@@ -95,28 +111,29 @@ def statistics_columns(columns: Sequence[Json]) -> list[Json]:
 
 
 def _for_column(column: Json, available: Sequence[str]) -> Recommendation:
-    """Stored values may be from before the column's setting, or from a session with its own."""
-    method, reason = _best_method(column, available)
+    method, reason = _choose(column, available)
     subject = Origin(column["relation"], column["column"]).label
-    if column["setting"] != column["current"]:
-        reason += f" (stored values have {column['current']}; new ones get {column['setting']})"
     if method == column["setting"]:
         return Recommendation(subject, None, reason)
     return Recommendation(subject, method, reason, _column_sql(column, method))
 
 
 def _for_default(
-    subject: str, members: Sequence[Json], available: Sequence[str], staying: Sequence[Json]
+    subject: str, members: Sequence[Json], available: Sequence[str], staying: Sequence[Json] | None
 ) -> Iterator[Recommendation]:
-    """`staying` are the columns that are best left as they are, whatever the default becomes."""
+    """`staying` are the columns that are best left as they are; None if not all were seen."""
     if not members or (all_ := combined(members))["raw_bytes"] < _SMALLEST_COLUMN:
         return
-    method, reason = _best_method(all_, available)
-    if method == all_["current"]:
+    method, reason = _choose(all_, available)
+    if method == (all_["setting"] or all_["current"]):
         yield Recommendation(subject, None, reason)
         return
     if "none" in (method, all_["current"]):
         reason += "; but only a column's STORAGE turns compression on or off"
+        yield Recommendation(subject, None, reason, decided=False)
+        return
+    if staying is None:
+        reason += "; but that takes a new default for all columns, so give the whole database"
         yield Recommendation(subject, None, reason, decided=False)
         return
     pinned = (column for column in staying if column["setting"] not in (method, "none"))
@@ -145,7 +162,9 @@ def _for_new_partitions(advised: Sequence[tuple[Json, Recommendation]]) -> Itera
             yield Recommendation(subject, method, "as for the partitions that it has", sql)
 
 
-def recommend(columns: Sequence[Json], major: int | None) -> Iterator[Recommendation]:
+def recommend(
+    columns: Sequence[Json], major: int | None, *, are_all: bool = True
+) -> Iterator[Recommendation]:
     available = next(filter(None, (column["server_methods"] for column in columns)), None)
     available = available or (["pglz"] if major and major < 14 else ["pglz", "lz4"])
     advised = [
@@ -156,7 +175,7 @@ def recommend(columns: Sequence[Json], major: int | None) -> Iterator[Recommenda
     ]
     yield from (advice for _, advice in advised)
     yield from _for_new_partitions(advised)
-    staying = [column for column, advice in advised if not advice.change_to]
+    staying = [column for column, advice in advised if not advice.change_to] if are_all else None
     unnamed = [column for column in columns if column["schema"] is None]
     yield from _for_default("planner statistics", statistics_columns(columns), available, staying)
     yield from _for_default("default_toast_compression", unnamed, available, staying)

@@ -61,8 +61,8 @@ def check_distinct(files: Sequence[RelationFile]) -> None:
         first = seen.setdefault((file.relation, file.first_block), file)
         if first is not file:
             raise InputError(
-                f"{first.source.label} and {file.source.label} are both named as the file of "
-                f"relation {file.relation}, which would count twice; give only one"
+                f"{first.source.label} and {file.source.label} have the same file number. A copy "
+                "would count twice; give the files of different databases one at a time"
             )
 
 

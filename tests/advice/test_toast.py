@@ -104,6 +104,7 @@ def column(current, sizes, reads):
         "table": "t",
         "column": "c",
         "parents": [],
+        "depends_on_row": False,
         "server_methods": ["pglz", "lz4"],
     }
     return names | {
@@ -150,6 +151,10 @@ def test_a_new_default_for_statistics_lasts_and_spares_other_columns():
         "table": "pg_statistic",
     }
     _, advice = toast_rules.recommend([column("pglz", (30, 50), (3, 1)), statistics], 18)
+    (partial,) = toast_rules.recommend([statistics], 18, are_all=False)
+    assert (partial.decided, partial.sql) == (False, ())
+    (reverting,) = toast_rules.recommend([statistics | {"current": "lz4"}], 18)
+    assert reverting.change_to == "lz4"
     assert advice.sql[:2] == [
         'ALTER TABLE ONLY "s"."t" ALTER COLUMN "c" SET COMPRESSION pglz;',
         "ALTER SYSTEM SET default_toast_compression = 'lz4';",
@@ -201,15 +206,17 @@ def test_now_is_what_is_stored_and_not_what_is_set(server, tmp_path):
 
 def test_values_that_no_method_would_touch_are_not_units(server, tmp_path):
     server.sql(
-        "create table roomy (v text) with (toast_tuple_target = 8160);"
+        "create table roomy (v text) with (toast_tuple_target = 8e3);"
         "create table added as select generate_series(1, 99) n;"
-        "alter table added add v text default repeat('abc ', 900)"
+        "alter table added add v text default repeat('abc ', 900),"
+        " add j json default to_json(repeat('%', 3000)), add c char(3000) default 'a',"
+        " add a int[] default array_fill(1, '{900}')"
     )
     fill(server, "roomy", "repeat('abc ', 900)")
     for table in ("roomy", "added"):
         fill(server, table, rows=5)
     advice = advice_on(server, tmp_path, "roomy", "added")
-    assert [column["values"] for column in advice["columns"]] == [5, 5]
+    assert [column["values"] for column in advice["columns"]] == [5] * 5
 
 
 def test_a_few_huge_values_are_not_missed_by_a_sample(server, tmp_path):
@@ -224,6 +231,26 @@ def test_a_few_huge_values_are_not_missed_by_a_sample(server, tmp_path):
         assert column["sampled_values"] < 200
         predicted = column["by_method"]["lz4"]["stored_bytes"]
         assert predicted == pytest.approx(stored(server, "skew_lz4"), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_huge_values_that_store_small_are_not_missed_either(server, tmp_path, seed):
+    server.sql(f"create table runs{seed} (v text)")
+    fill(server, f"runs{seed}", "repeat(prose(3), 12)", 600)
+    fill(server, f"runs{seed}", "repeat('y', 400000)", 10)
+    (column,) = advice_on(server, tmp_path, f"runs{seed}", budget=20_000, seed=seed)["columns"]
+    raw_bytes = server.value(f"select sum(octet_length(v)) from runs{seed}")
+    assert column["by_method"]["none"]["stored_bytes"] == pytest.approx(raw_bytes, rel=0.05)
+
+
+def test_one_old_compressed_value_does_not_name_a_column(server, tmp_path):
+    server.sql("create table raw_since (v text)")
+    fill(server, "raw_since", rows=1)
+    server.sql("alter table raw_since alter v set storage external")
+    fill(server, "raw_since")
+    advice = advice_on(server, tmp_path, "raw_since")
+    assert advice["columns"][0]["current"] == "none"
+    assert advice["recommendations"][0]["reason"].startswith("against none, lz4 stores")
 
 
 def test_the_interval_covers_what_a_wide_row_does_to_small_values(server, tmp_path):
@@ -255,6 +282,7 @@ def test_the_sql_spares_children_and_reaches_new_partitions(server, tmp_path):
     fill(server, "mother", NOISE)
     fill(server, "child")
     fill(server, "whole")
+    assert len(advice_on(server, tmp_path, "part0")["recommendations"]) == 1  # Not the parent.
     for each in advice_on(server, tmp_path, "mother", "whole")["recommendations"]:
         server.sql(" ".join(each["sql"]))
     server.sql("create table part1 partition of whole for values in (1)")

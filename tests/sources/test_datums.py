@@ -113,7 +113,7 @@ def test_a_file_and_its_copy_are_refused(written, tmp_path):
     heap = written[1]
     shutil.copy(heap, tmp_path)
     (tmp_path / f"{heap.name}.gz").write_bytes(gzip.compress(heap.read_bytes()))
-    with pytest.raises(InputError, match="would count twice"):
+    with pytest.raises(InputError, match="A copy would count twice"):
         replay.scan(tmp_path)
 
 

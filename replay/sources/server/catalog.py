@@ -3,7 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
+import psycopg
+from psycopg import sql
 from psycopg.rows import class_row
 
 from replay.errors import ReplayError
@@ -47,7 +50,7 @@ class Attribute:
     send_function: str | None
     holds_units: bool
     readable: bool
-    default_hash: int | None  # Of a large default that rows from before the column do not store.
+    default_size: int  # Of a default that rows from before the column do not store.
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,8 @@ class Table:
     oid: int
     toast: str | None
     hides_rows: bool
-    tuple_target: int | None  # A narrower row is left alone.
-    parents: list[list[str]]
+    tuple_target: int  # A narrower row is left alone.
+    parents: list[list[str]]  # Those partitioned tables above it that are read whole.
 
 
 def describe_server(connection: Connection) -> Server:
@@ -91,11 +94,30 @@ def with_families(connection: Connection, selection: Selection) -> Selection:
     return replace(selection, relations=[*selection.relations, *kin])
 
 
+def _attribute(connection: Connection, fields: list[Any]) -> Attribute:
+    default, fields[-1] = fields[-1], 0
+    if default:
+        text, type_name = default
+        query = sql.SQL("select pg_column_size({}::{})").format(text, sql.SQL(type_name))
+        # The type may be in a schema that this role cannot use.
+        with contextlib.suppress(psycopg.ProgrammingError), connection.transaction():
+            ((fields[-1],),) = connection.execute(query)
+    return Attribute(*fields)
+
+
+def _table(connection: Connection, columns: list[list[Any]], *fields: Any) -> Table:
+    relation, schema, name, oid, toast, hides_rows, target, parents = fields
+    # The server keeps an option as it was typed, which may be 0x1000 or 4e3.
+    target = float.fromhex(target) if "x" in (target or "").lower() else float(target or 0)
+    attributes = tuple(_attribute(connection, column) for column in columns)
+    return Table(attributes, relation, schema, name, oid, toast, hides_rows, round(target), parents)
+
+
 def list_tables(connection: Connection, selection: Selection) -> list[Table]:
     with snapshot(connection):
         chosen = [oid for name in selection.relations for oid in _named_tables(connection, name)]
         rows = connection.execute(sql_file(__package__, "tables.sql"), {"chosen": chosen})
-        tables = [Table(tuple(Attribute(*a) for a in columns), *rest) for columns, *rest in rows]
+        tables = [_table(connection, *row) for row in rows.fetchall()]
     known = {a.name for table in tables for a in table.attributes if a.holds_units}
     if unknown := set(selection.columns) - known:
         raise ReplayError(f"none of these tables has a compressible column {min(unknown)}")

@@ -1,75 +1,27 @@
-"""Count each column's large values, share a byte budget among the columns, and read a sample."""
+"""Share a byte budget among a database's columns, and read a sample of their large values."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import psycopg
-from psycopg import sql
 
 from replay.blobs import spans
 from replay.errors import ReplayError
 from replay.kernels import codecs
 from replay.postgres.connection import Connection, one_line
 from replay.progress import Progress
-from replay.sampling import SIZE_EDGES, fair_level
+from replay.sampling import fair_level
 from replay.selection import Selection
 from replay.sources.server import catalog
 from replay.sources.server.catalog import Attribute, Table
-from replay.sources.server.values import Column, Row, as_units, escaped
+from replay.sources.server.census import Census, Stratum, choose_rows, take_census
+from replay.sources.server.values import Column, Row, as_units
 from replay.summary import ColumnFacts, Summary, Totals
-from replay.units import LARGE_VALUE, PAGE_SIZE, Kind, Method, Units
+from replay.units import PAGE_SIZE, Kind, Method, Units
 
-_SMALLEST_HEAP_SAMPLE = 256 << 20
 _FETCH_BYTES = 4 << 20
-_TEXTS = ("textsend", "varcharsend", "bpcharsend", "byteasend")
-
-
-@dataclass
-class _Stratum:
-    """The units of one column under one method, in one class of stored sizes."""
-
-    attribute: Attribute
-    method: Method
-    size_class: int
-    count: float
-    stored_bytes: float
-    allowance: float = 0
-
-
-@dataclass(frozen=True)
-class _Census:
-    table: Table
-    percent: float  # Of the table's blocks that were looked at.
-    strata: list[_Stratum]
-    small_bytes: dict[int, float]
-
-
-def _column_sql(attribute: Attribute) -> sql.Identifier:
-    return escaped("source", attribute.name)
-
-
-def _class_sql(size: sql.Composable) -> sql.Composed:
-    return sql.SQL("width_bucket({}, {}::int[])").format(size, SIZE_EDGES)
-
-
-def _method_sql(table: Table, attribute: Attribute) -> sql.Composed:
-    """The method of a value that is a unit, else null. Nothing here decompresses."""
-    large = f"pg_column_size({{0}}) > {max(LARGE_VALUE, table.tuple_target or 0)}"
-    if attribute.default_hash is not None:
-        large += f' and hashtext({{0}}::text collate "C") <> {attribute.default_hash}'
-    if attribute.send_function in _TEXTS:
-        large += " or pg_column_size({0}) = octet_length({0})"  # No header: it is out of line.
-    template = f"coalesce(pg_column_compression({{0}}), case when {large} then 'none' end)"
-    return sql.SQL(template).format(_column_sql(attribute))
-
-
-def _from_sql(table: Table, percent: float, seed: int) -> sql.Composed:
-    source = sql.SQL("only {} as source").format(escaped(table.schema, table.name))
-    if percent == 100:
-        return source
-    return source + sql.SQL(" tablesample system ({}) repeatable ({})").format(percent, seed)
 
 
 class TableReader:
@@ -93,57 +45,12 @@ class TableReader:
         columns = self._selection.columns
         return [a for a in table.attributes if a.holds_units and (not columns or a.name in columns)]
 
-    def _count(self, table: Table, attributes: Sequence[Attribute]) -> _Census:
-        ((heap_bytes,),) = self._connection.execute("select pg_relation_size(%s::oid)", [table.oid])
-        limit = max(4 * self._budget, _SMALLEST_HEAP_SAMPLE)
-        percent = min(100 * limit / max(heap_bytes or 0, 1), 100)
-        values = sql.SQL(", ").join(
-            sql.SQL("({}, {}, pg_column_size({}))").format(
-                a.number, _method_sql(table, a), _column_sql(a)
-            )
-            for a in attributes
-        )
-        query = sql.SQL(
-            "select v.n, v.method, {}, count(*), sum(v.size)"
-            " from {}, lateral (values {}) as v(n, method, size)"
-            " where v.size is not null group by 1, 2, 3 order by 1, 2, 3"
-        ).format(_class_sql(sql.SQL("v.size")), _from_sql(table, percent, self._seed), values)
-        census = _Census(table, percent, [], defaultdict(float))
-        for number, method, size_class, count, size in self._connection.execute(query, []):
-            if method is None:
-                census.small_bytes[number] += size * 100 / percent
-            elif method in (self._selection.methods or [method]):
-                attribute = table.attributes[number - 1]
-                census.strata.append(_Stratum(attribute, Method[method], size_class, count, size))
-            else:
-                self._summary.datums_filtered = True
-        return census
-
-    def _choose(self, census: _Census, stratum: _Stratum) -> list[Row]:
-        stored_size = sql.SQL("pg_column_size({})").format(_column_sql(stratum.attribute))
-        query = sql.SQL(
-            "select ctid::text as place, xmin::text, {size}"
-            " from {source} where {method} = %s and {size_class} = %s"
-        ).format(
-            size=stored_size,
-            size_class=_class_sql(stored_size),
-            source=_from_sql(census.table, census.percent, self._seed),
-            method=_method_sql(census.table, stratum.attribute),
-        )
-        share = stratum.allowance / stratum.stored_bytes
-        if share < 1:
-            query += sql.SQL(" order by hashtext(ctid::text || {}) limit {}").format(
-                f"/{self._seed}", int(2 * share * stratum.count) + 1
-            )
-        rows, spent = list[Row](), 0
-        found = self._connection.execute(query, [stratum.method.name, stratum.size_class])
-        for place, xmin, size in found.fetchall():
-            spent += size
-            if share < 1 and rows and spent > stratum.allowance:
-                break
-            block, line = place[1:-1].split(",")
-            rows.append(Row(int(block), int(line), int(xmin), size))
-        return sorted(rows)
+    def _count(self, table: Table, attributes: Sequence[Attribute]) -> Census:
+        census = take_census(self._connection, table, attributes, self._budget, self._seed)
+        methods = self._selection.methods or Method.__members__
+        kept = [stratum for stratum in census.strata if stratum.method.name in methods]
+        self._summary.datums_filtered |= len(kept) < len(census.strata)
+        return replace(census, strata=kept)
 
     def _fetch(self, column: Column, rows: list[Row], method: Method) -> Iterator[Units]:
         costs = np.array([row.stored_size + PAGE_SIZE // 8 for row in rows], np.int64)
@@ -159,9 +66,9 @@ class TableReader:
             rest = [row for row in rows[span] if row not in had]
             yield as_units(list(column.rebuilt(rest, method)), column.origin)
 
-    def _read(self, census: _Census, stratum: _Stratum) -> Units:
+    def _read(self, census: Census, stratum: Stratum) -> Units:
         column = Column(self._connection, self._server, census.table, stratum.attribute)
-        rows = self._choose(census, stratum)
+        rows = choose_rows(self._connection, census, stratum, self._seed)
         units = Units.join(list(self._fetch(column, rows, stratum.method)))
         if len(units) < len(rows):
             self._missed[column.origin.label] += len(rows) - len(units)
@@ -186,7 +93,7 @@ class TableReader:
         self._summary.estimated |= sampled.estimated
         return kept.apply(units)
 
-    def _describe(self, census: _Census, attribute: Attribute) -> ColumnFacts:
+    def _describe(self, census: Census, attribute: Attribute) -> ColumnFacts:
         table, server = census.table, self._server
         method = {"p": "pglz", "l": "lz4"}.get(attribute.compression or "", server.default_method)
         return ColumnFacts(
@@ -207,7 +114,8 @@ class TableReader:
             raise error
         self._summary.notes.append(f"{what} was left out: {one_line(error)}.")
 
-    def _take_census(self, progress: Progress) -> list[_Census]:
+    def _count_all(self, progress: Progress) -> list[Census]:
+        self._summary.columns_filtered = bool(self._selection.relations or self._selection.columns)
         tables, notes = catalog.list_tables(self._connection, self._selection), self._summary.notes
         censuses, forbidden = [], []
         for index, table in enumerate(tables):
@@ -230,7 +138,7 @@ class TableReader:
         return censuses
 
     def read(self, progress: Progress) -> Iterator[Units]:
-        censuses = self._take_census(progress)
+        censuses = self._count_all(progress)
         strata = [stratum for census in censuses for stratum in census.strata]
         level = fair_level([stratum.stored_bytes for stratum in strata], self._budget)
         for stratum in strata:

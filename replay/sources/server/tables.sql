@@ -7,8 +7,9 @@ select (select json_agg(json_build_array(
                        and to_jsonb(a) ->> 'attgenerated' is distinct from 'v',
                    coalesce(has_schema_privilege(n.oid, 'usage')
                             and has_column_privilege(c.oid, a.attnum, 'select'), false),
-                   (select hashtext(v) from (values (to_jsonb(a) -> 'attmissingval' ->> 0)) m(v)
-                     where length(v) > 500)
+                   case when a.attlen = -1 and a.atthasmissing and not a.attisdropped
+                        then array[(a.attmissingval::text::text[])[1],
+                                   format_type(a.atttypid, a.atttypmod)] end
                ) order by a.attnum)
           from pg_attribute a left join pg_type t on t.oid = a.atttypid
          where a.attrelid = c.oid and a.attnum > 0),
@@ -17,14 +18,15 @@ select (select json_agg(json_build_array(
                  and has_table_privilege(c.reltoastrelid, 'select')
             then (select relname from pg_class where oid = c.reltoastrelid) end,
        row_security_active(c.oid),
-       (select option_value::int from pg_options_to_table(c.reloptions)
+       (select option_value from pg_options_to_table(c.reloptions)
          where option_name = 'toast_tuple_target'),
        (with recursive above(oid) as (
             select inhparent from pg_inherits where inhrelid = c.oid
             union select inhparent from pg_inherits join above on inhrelid = above.oid)
         select coalesce(json_agg(json_build_array(s.nspname, p.relname)), '[]')
           from above join pg_class p using (oid) join pg_namespace s on s.oid = p.relnamespace
-         where p.relkind = 'p')
+         where p.relkind = 'p'
+           and (cardinality(%(chosen)s::oid[]) = 0 or p.oid = any(%(chosen)s::oid[])))
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
  where c.relkind in ('r', 'm') and c.relpersistence <> 't' and c.relispopulated
    and (cardinality(%(chosen)s::oid[]) = 0 or c.oid = any(%(chosen)s::oid[]))
