@@ -1,5 +1,7 @@
 """The errors that users see. Each carries the exit status of the command."""
 
+from collections.abc import Collection
+
 
 class ReplayError(Exception):
     """Bad usage, or something that this machine cannot do."""
@@ -23,3 +25,8 @@ class KernelError(ReplayError):
     """A kernel gave wrong bytes, crashed or hung."""
 
     exit_status = 1
+
+
+def check_choices(given: Collection[str], known: Collection[str]) -> None:
+    if unknown := set(given) - set(known):
+        raise ReplayError(f"{min(unknown)} is none of {', '.join(known)}")

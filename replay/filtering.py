@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from replay.selection import EVERYTHING, Selection
 from replay.summary import Summary
-from replay.units import Kind, Origin, Units
+from replay.units import Kind, Units
 
 
 def in_lsn_range(batches: Iterable[Units], stored: Summary, lsns: Selection) -> Iterator[Units]:
@@ -32,6 +32,8 @@ def in_lsn_range(batches: Iterable[Units], stored: Summary, lsns: Selection) -> 
 
 
 def note_unknown_names(summary: Summary, selection: Selection) -> None:
+    if not (selection.relations or selection.columns):
+        return
     origins = summary.by_origin(tuple(Kind))
     for field_name, what in (("relations", "relation"), ("columns", "column")):
         known = [*dict.fromkeys(filter(None, (getattr(origin, what) for origin in origins)))]
@@ -43,13 +45,12 @@ def note_unknown_names(summary: Summary, selection: Selection) -> None:
 
 def keep_selected(summary: Summary, selection: Selection) -> None:
     for group in list(summary.groups):
-        origin = Origin(group.relation, group.column)
-        if selection.keeps(group.kind, group.method, origin):
+        if selection.keeps(group.kind, group.method, group.origin):
             continue
         del summary.groups[group]
         if group.kind == Kind.page_image.name:
             summary.images_filtered = True
-        elif not origin.column or selection.keeps_origin(origin):
+        elif not group.column or selection.keeps_origin(group.origin):
             summary.datums_filtered = True
         else:
             summary.columns_filtered = True

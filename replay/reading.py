@@ -102,8 +102,8 @@ class Stream:
             first = labels.setdefault((stored.digest, *stored.groups), source.label)
             if first != source.label and stored.groups:
                 raise InputError(f"{first} and {source.label} are the same trace; give only one")
-            named = {(column.relation, column.column) for column in self.summary.columns}
-            if any((column.relation, column.column) in named for column in stored.columns):
+            named = {column.origin for column in self.summary.columns}
+            if any(column.origin in named for column in stored.columns):
                 stored.notes.append(f"{source.label} repeats columns; they are added up.")
             self.summary.merge(stored)
         if isinstance(self._source, Trace):

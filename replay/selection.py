@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.errors import ReplayError
+from replay.errors import ReplayError, check_choices
 from replay.units import DATUM_KINDS, Kind, Method, Origin, Units
 
 END_OF_LSNS = 2**64 - 1
@@ -46,9 +46,8 @@ class Selection:
         for field in ("kinds", "methods", "relations", "columns"):
             given = getattr(self, field)
             object.__setattr__(self, field, (given,) if isinstance(given, str) else tuple(given))
-        for given, known in ((self.kinds, Kind.__members__), (self.methods, Method.__members__)):
-            if unknown := set(given) - set(known):
-                raise ReplayError(f"{min(unknown)} is none of {', '.join(known)}")
+        check_choices(self.kinds, Kind.__members__)
+        check_choices(self.methods, Method.__members__)
         if self.lsns[0] > self.lsns[1]:
             raise ReplayError(f"the LSN range ends at {self.end_lsn}, before its start")
 

@@ -17,6 +17,10 @@ class Group(NamedTuple):
     relation: str
     column: str | None
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.relation, self.column)
+
 
 class Totals(NamedTuple):
     units: float = 0
@@ -90,6 +94,10 @@ class ColumnFacts:
     small_bytes: int  # Stored bytes of the values that are too small to be units.
     from_blocks: bool  # The table was too large to count whole, so blocks of it were sampled.
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.relation, self.column)
+
 
 @dataclass
 class Summary:
@@ -133,8 +141,7 @@ class Summary:
         origins: dict[Origin, Totals] = {}
         for group, totals in self.groups.items():
             if Kind[group.kind] in kinds:
-                origin = Origin(group.relation, group.column)
-                origins[origin] = origins.get(origin, Totals()).plus(totals)
+                origins[group.origin] = origins.get(group.origin, Totals()).plus(totals)
         return dict(sorted(origins.items(), key=lambda item: (-item[1].raw_bytes, item[0][0])))
 
     def merge(self, other: "Summary") -> None:
@@ -142,11 +149,11 @@ class Summary:
             self.wal = self.wal.joined(other.wal) if self.wal else other.wal
         for group, totals in other.groups.items():
             self.add_totals(group, totals)
-        columns = {(column.relation, column.column): column for column in self.columns}
+        columns = {column.origin: column for column in self.columns}
         for column in other.columns:
-            if same := columns.get(name := (column.relation, column.column)):
+            if same := columns.get(column.origin):
                 column = replace(column, small_bytes=column.small_bytes + same.small_bytes)
-            columns[name] = column
+            columns[column.origin] = column
         self.columns = list(columns.values())
         self.columns_filtered |= other.columns_filtered
         self.searched_datums &= other.searched_datums

@@ -128,6 +128,10 @@ class Units:
         rows = self.rows
         return header_bytes(rows["kind"], rows["method"] != Method.none) + self.streams.sizes
 
+    @property
+    def is_sample(self) -> bool:
+        return bool((self.rows["weight"] > 1).any())
+
     def select(self, which: Array | slice) -> "Units":
         return Units(self.rows[which], self.data, self.origins)
 

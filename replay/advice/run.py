@@ -80,7 +80,7 @@ def advise(
             recommendations += toast_rules.recommend(
                 columns, major, are_all=not summary.columns_filtered
             )
-    if (units.rows["weight"] > 1).any():
+    if units.is_sample:
         notes.append(f"Predictions are from a sample (seed {seed}) of {len(units):,} units.")
     if sampled := [column.relation for column in summary.columns if column.from_blocks]:
         notes.append(

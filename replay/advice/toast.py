@@ -100,7 +100,7 @@ def _column(
 def predict(datums: Units, summary: Summary, costs: Mapping[Origin | None, Costs]) -> list[Json]:
     streams = sizes.stream_sizes(datums, list(METHODS))
     predicted = {method: _column_sizes(datums, method, streams[method]) for method in METHODS}
-    facts = {Origin(column.relation, column.column): column for column in summary.columns}
+    facts = {column.origin: column for column in summary.columns}
     widths = Counter(origin.relation for origin in facts)
     order = np.argsort(datums.rows["origin"], kind="stable")
     edges = datums.rows["origin"][order].searchsorted(np.arange(len(datums.origins) + 1))

@@ -120,22 +120,19 @@ def _for_column(column: Json, available: Sequence[str]) -> Recommendation:
 
 def _for_default(
     subject: str, members: Sequence[Json], available: Sequence[str], staying: Sequence[Json] | None
-) -> Iterator[Recommendation]:
+) -> Recommendation | None:
     """`staying` are the columns that are best left as they are; None if not all were seen."""
     if not members or (all_ := combined(members))["raw_bytes"] < _SMALLEST_COLUMN:
-        return
+        return None
     method, reason = _choose(all_, available)
     if method == (all_["setting"] or all_["current"]):
-        yield Recommendation(subject, None, reason)
-        return
+        return Recommendation(subject, None, reason)
     if "none" in (method, all_["current"]):
         reason += "; but only a column's STORAGE turns compression on or off"
-        yield Recommendation(subject, None, reason, decided=False)
-        return
+        return Recommendation(subject, None, reason, decided=False)
     if staying is None:
         reason += "; but that takes a new default for all columns, so give the whole database"
-        yield Recommendation(subject, None, reason, decided=False)
-        return
+        return Recommendation(subject, None, reason, decided=False)
     pinned = (column for column in staying if column["setting"] not in (method, "none"))
     sql = [line for column in pinned for line in _column_sql(column, column["setting"])]
     sql += [f"ALTER SYSTEM SET default_toast_compression = '{method}';", "SELECT pg_reload_conf();"]
@@ -145,7 +142,7 @@ def _for_default(
             "columns without a method of their own"
         )
         sql += [f"SET default_toast_compression = '{method}';", "ANALYZE;"]
-    yield Recommendation(subject, method, reason, sql)
+    return Recommendation(subject, method, reason, sql)
 
 
 def _for_new_partitions(advised: Sequence[tuple[Json, Recommendation]]) -> Iterator[Recommendation]:
@@ -177,5 +174,9 @@ def recommend(
     yield from _for_new_partitions(advised)
     staying = [column for column, advice in advised if not advice.change_to] if are_all else None
     unnamed = [column for column in columns if column["schema"] is None]
-    yield from _for_default("planner statistics", statistics_columns(columns), available, staying)
-    yield from _for_default("default_toast_compression", unnamed, available, staying)
+    for subject, members in (
+        ("planner statistics", statistics_columns(columns)),
+        ("default_toast_compression", unnamed),
+    ):
+        if advice := _for_default(subject, members, available, staying):
+            yield advice

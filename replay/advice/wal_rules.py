@@ -15,21 +15,19 @@ _WORTH_THE_DEARER_CODEC = 0.85
 _CHEAP_CORE_SHARE = 0.05
 
 
-def _wal_size(row: Json) -> float:
-    return float(row["wal_bytes"])
-
-
 def _best_wal_setting(rows: dict[str, Json], now: Json) -> Json:
-    paying = [r for r in rows.values() if _wal_size(r) <= _WORTH_SAVING * _wal_size(rows["off"])]
+    paying = [
+        r for r in rows.values() if r["wal_bytes"] <= _WORTH_SAVING * rows["off"]["wal_bytes"]
+    ]
     if not paying:
         return rows["off"]
     cheapest = min(paying, key=lambda row: row["write_seconds"] + row["restore_seconds"])
-    smallest = min(paying, key=_wal_size)
+    smallest = min(paying, key=lambda row: row["wal_bytes"])
     share = smallest["write_core_share"]
     affordable = (
         smallest["write_seconds"] <= now["write_seconds"] or (share or 1) <= _CHEAP_CORE_SHARE
     )
-    much_smaller = _wal_size(smallest) <= _WORTH_THE_DEARER_CODEC * _wal_size(cheapest)
+    much_smaller = smallest["wal_bytes"] <= _WORTH_THE_DEARER_CODEC * cheapest["wal_bytes"]
     return smallest if affordable and much_smaller else cheapest
 
 
@@ -51,13 +49,13 @@ def recommend(wal: Json) -> Recommendation:
         return Recommendation("wal_compression", None, reason)
     reason = (
         f"against {now['setting']}, {best['setting']} writes "
-        f"{change(_wal_size(best), _wal_size(now))} "
+        f"{change(best['wal_bytes'], now['wal_bytes'])} "
         f"WAL, with {cpu_change(best['write_seconds'], now['write_seconds'])} to write images and "
         f"{cpu_change(best['restore_seconds'], now['restore_seconds'])} to restore them"
     )
     if best["write_core_share"]:
         reason += f" (writing would take {best['write_core_share']:.2%} of one core)"
-    growth = _wal_size(best) / _wal_size(now)
+    growth = best["wal_bytes"] / now["wal_bytes"]
     saves_cpu = best["write_seconds"] <= WORTH_LESS_CPU * now["write_seconds"]
     if growth > _WORTH_SAVING and not (saves_cpu and growth <= TOLERATED_GROWTH):
         return Recommendation("wal_compression", None, reason)

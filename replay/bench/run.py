@@ -11,9 +11,9 @@ from replay import machine
 from replay.bench import compare, sample, stages, suite, timing
 from replay.bench.timing import Timing
 from replay.bench.workload import HONEST_SIZE, By, Workload
-from replay.errors import KernelError, ReplayError
+from replay.errors import KernelError, check_choices
 from replay.files import Json, StrPath, scratch_folder
-from replay.kernels import compiled, registry, rules
+from replay.kernels import registry, rules
 from replay.kernels.kernel import Op
 from replay.progress import Progress, silent
 from replay.reading import Paths, Reading, as_list
@@ -65,7 +65,8 @@ def _rows(measured: Timing, workload: Workload) -> list[Json]:
 
 def _against_first_file(measured: Timing) -> list[Json]:
     """The user's files share a compiler and flags, so one against another tests a patch fairly."""
-    times = {name: own for name, own in _times(measured).items() if compiled.names_a_file(name)}
+    files = {kernel.name for kernel in measured.kernels if kernel.from_user}
+    times = {name: own for name, own in _times(measured).items() if name in files}
     if len(times) < 2:
         return []
     first, *others = times
@@ -116,9 +117,8 @@ def benchmark(
 ) -> BenchResult:
     """Check and time `kernels` (by default, all that this machine has) on the units of `source`."""
     timing.check_affinity(affinity)
-    for given, known in ((op, registry.STAND_INS), (effort, timing.EFFORTS)):
-        if given not in known:
-            raise ReplayError(f"{given} is none of {', '.join(known)}")
+    check_choices([op], registry.STAND_INS)
+    check_choices([effort], timing.EFFORTS)
     specs = [os.fspath(kernel) for kernel in as_list(kernels)] if kernels else []
     lineup = registry.line_up(specs, op, pg)
     reference = lineup.kernels[0]

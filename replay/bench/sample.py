@@ -49,16 +49,12 @@ def _sampled_units(stream: Stream, budget: int, seed: int, notes: list[str]) -> 
     for batch in stream.batches():
         sampler.add(batch.select(batch.raw_sizes > 0))
     units = sampler.finish()
-    if _is_sample(units):
+    if units.is_sample:
         notes.append(
             f"The input is large, so this is a random sample (seed {seed}) of {len(units):,} "
             f"of its {stream.summary.total().units:,.0f} units."
         )
     return units
-
-
-def _is_sample(units: Units) -> bool:
-    return bool((units.rows["weight"] > 1).any())
 
 
 def _matching_wal(stream: Stream, reading: Reading, units: Units) -> tuple[wal.Stretch, float]:
@@ -87,7 +83,7 @@ def take(
     progress("reading", None)
     with open_stream(source, reading) as stream:
         units = _sampled_units(stream, budget, seed, notes)
-        sampled = _is_sample(units)
+        sampled = units.is_sample
         if not len(units):
             units = _wal_as_payload(stream, reading, min(budget, stages.LARGEST_STRETCH), seed)
             notes.append(

@@ -24,8 +24,8 @@ DEFAULT_BUDGET = 256 << 20
 def page_images(
     segments: Paths, connection: Connection, selection: Selection, summary: Summary
 ) -> Iterator[Units]:
-    # Datums are taken from the tables, where they have names, so they are not sought here too.
     selection = catalog.with_families(connection, selection)
+    # Datums are taken from the tables, where they have names, so they are not sought here too.
     reading = Reading(selection, datums=False, names=catalog.file_names(connection))
     with open_stream(segments, reading) as stream:
         yield from stream.batches()

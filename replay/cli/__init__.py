@@ -1,6 +1,5 @@
 """The command line. It only parses and prints, and imports the rest when a command runs."""
 
-import difflib
 import gc
 import os
 import signal
@@ -40,6 +39,8 @@ def _with_command_first(arguments: list[str]) -> list[str]:
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         return arguments
     if at < len(arguments) and arguments[at].isalpha() and not os.path.lexists(arguments[at]):
+        import difflib
+
         for meant in difflib.get_close_matches(arguments[at], cli.commands, 1):
             _fail(f"{arguments[at]} is no file or command; did you mean {meant}?", 2)
     return ["bench", *arguments]

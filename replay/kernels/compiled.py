@@ -54,7 +54,7 @@ def _include_folders(source: Path) -> list[Path]:
 
 
 def names_a_file(spec: str) -> bool:
-    return re.search(r"\.(c|so(\.\d+)*)(,|#\d+$|$)", spec, re.IGNORECASE) is not None
+    return re.search(r"\.(c|so(\.\d+)*)(,|$)", spec, re.IGNORECASE) is not None
 
 
 def user_kernel(spec: str, op: Op) -> Kernel:
@@ -83,4 +83,4 @@ def user_kernel(spec: str, op: Op) -> Kernel:
     else:
         library, description = str(path), "a prebuilt library"
     symbol = options.get("fn", f"pglz_{op}")
-    return Kernel(spec, op, "pglz", description, _CONVENTIONS[op], symbol, library)
+    return Kernel(spec, op, "pglz", description, _CONVENTIONS[op], symbol, library, from_user=True)

@@ -27,6 +27,7 @@ class Kernel:
     library: str = ""  # A shared library that exports `symbol`,
     module: str = ""  # or a Cython module whose ADDRESSES has it.
     level: int = 0
+    from_user: bool = False
 
     def load(self) -> Entry:
         if self.module:

@@ -119,11 +119,14 @@ class Analysis:
         seen: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
         for stack, hit in self.hits.items():
             seen[hit.codec][hit.direction] += self.recording.weights[stack]
+        usual = {
+            codec: way
+            for codec, weights in seen.items()
+            for way in (DECOMPRESSION, COMPRESSION)
+            if weights[way] >= max(0.95 * (weights.total() - weights[None]), weights[None])
+        }
         for hit in self.hits.values():
-            weights = seen[hit.codec]
-            for way in (DECOMPRESSION, COMPRESSION) if not hit.direction else ():
-                if weights[way] >= max(0.95 * (weights.total() - weights[None]), weights[None]):
-                    hit.direction = way
+            hit.direction = hit.direction or usual.get(hit.codec)
 
     def process_kind(self, stack: Stack) -> str:
         """Without process ids, as in folded stacks, each stack has to speak for itself."""
