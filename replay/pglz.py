@@ -1,9 +1,9 @@
 """PostgreSQL's pglz: the same streams and verdicts, faster. Safe to call from many threads."""
 
-from replay import cpu
 from replay.cyext import pglz_calls
 from replay.cyext.pglz_calls import compress, decompress, decompress_prefix
 from replay.errors import CorruptStreamError
+from replay.system import cpu
 
 __all__ = ["CorruptStreamError", "compress", "decompress", "decompress_prefix"]
 

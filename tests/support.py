@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from replay import cpu
 from replay.cyext import loop
+from replay.system import cpu
 
 ROOT = Path(__file__).parent.parent
 SEGMENT = ROOT / "traces" / "trace.wal"

@@ -11,11 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import replay
-from replay import cpu, pglz
+from replay import pglz
 from replay.cyext import loop
 from replay.cyext.cpu import paths
 from replay.cyext.pglz_calls import CHAR_IS_SIGNED
 from replay.kernels.compiled import postgres_library
+from replay.system import cpu
 from tests.pglz_oracle import Oracle, payload
 from tests.support import SEGMENT
 

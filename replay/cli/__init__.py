@@ -10,10 +10,11 @@ from typing import NoReturn
 
 import click
 
-from replay import __version__, processes
+from replay import __version__
 from replay.cli import advise, bench, capture, case, doctor, kernels, profile, report, scan
 from replay.errors import ReplayError
 from replay.report.document import printable
+from replay.system import processes
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -15,7 +15,7 @@ from replay.cli import options, output
 @options.pg
 def command(inputs: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Say what another compression setting would change, and whether to."""
-    from replay.advice.run import advise
+    from replay.jobs.advice.run import advise
 
     with output.progress_bar() as progress:
         result = advise(inputs, progress=progress, **settings)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from replay.cli import options, output
-from replay.files import check_output, check_output_folder
+from replay.system.files import check_output, check_output_folder
 
 
 @click.command("bench")
@@ -45,7 +45,7 @@ def command(
     **settings: Any,
 ) -> int:
     """Time kernels on an input, under pyperf (the default command)."""
-    from replay.bench.run import benchmark
+    from replay.jobs.bench.run import benchmark
 
     effort = options.effort_name(fast, rigorous)
     if suite:

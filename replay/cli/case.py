@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from replay.cli import options, output
-from replay.files import check_output_folder
+from replay.system.files import check_output_folder
 
 
 @click.command("case")
@@ -23,7 +23,7 @@ from replay.files import check_output_folder
 @options.json
 def command(name: str, folder: str | None, size: Any, pg: tuple[str, ...], as_json: bool) -> None:
     """Rerun a classic study on a throw-away cluster, and write its report."""
-    from replay.cases.run import run_case
+    from replay.jobs.cases.run import run_case
 
     folder = folder or f"replay-{name}"
     check_output_folder(folder)

@@ -8,7 +8,7 @@ from replay.cli import options, output
 @options.pg
 def command(as_json: bool, pg: str | None) -> None:
     """Check what works on this machine, and give the remedy for what does not."""
-    from replay.diagnosis import doctor
+    from replay.jobs.doctor.run import doctor
 
     with output.progress_bar() as progress:
         result = doctor(pg, progress)

@@ -8,6 +8,6 @@ from replay.cli import options, output
 @options.pg
 def command(as_json: bool, pg: str | None) -> None:
     """List what can be timed on this machine."""
-    from replay.kernels.listing import list_kernels
+    from replay.jobs.kernels.run import list_kernels
 
     output.show(list_kernels(pg), as_json)

@@ -102,9 +102,9 @@ def reading(command: Command) -> Command:
         given = {name: options.pop(name) for name in READING_NAMES}
         if all(value in (None, ()) for value in given.values()):  # Spares the import of NumPy.
             return command(reading=None, **options)
-        from replay.parallel import dask_executor
-        from replay.reading import Reading
-        from replay.selection import Selection
+        from replay.model.selection import Selection
+        from replay.system.parallel import dask_executor
+        from replay.trace.reading import Reading
 
         selection = Selection(*map(given.__getitem__, _FILTERS))
         with dask_executor(given["scheduler"]) as executor:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from replay.progress import Progress, silent
+from replay.system.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from replay.results import Result
+    from replay.results.untyped import Result
 
 
 def command_line() -> str:
@@ -32,8 +32,8 @@ def command_line() -> str:
 
 
 def show(result: "Result", as_json: bool) -> None:
-    from replay import results
     from replay.report import text, views
+    from replay.results import untyped as results
 
     document = result.to_json() | {"command": command_line()}
     printed = results.dumps(document) if as_json else text.terminal(views.document_of(document))

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from replay.cli import options, output
-from replay.files import check_output_folder
+from replay.system.files import check_output_folder
 
 
 @click.command("profile")
@@ -50,8 +50,8 @@ def command(
         raise click.UsageError("py-spy profiles only Python; a server needs perf")
     if folder:
         check_output_folder(folder)
-    from replay import results
-    from replay.profile import run
+    from replay.jobs.profile import run
+    from replay.results import untyped as results
 
     earlier = None
     if against:

@@ -12,7 +12,8 @@ from replay.cli import options, output
 @options.unused_pg
 def command(inputs: tuple[str, ...], reading: Any, as_json: bool) -> None:
     """Show what is in an input; no timing."""
-    from replay.reading import Reading, summarise
+    from replay.jobs.scan.run import summarise
+    from replay.trace.reading import Reading
 
     with output.progress_bar() as progress:
         progress("reading", None)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from replay.blobs import COPY, Array, Blobs, Convention
 from replay.errors import CorruptStreamError
 from replay.kernels import own, system
 from replay.kernels.kernel import Kernel, Op
-from replay.units import Method, Units
+from replay.model.blobs import COPY, Array, Blobs, Convention
+from replay.model.units import Method, Units
 
 
 def memcpy(op: Op) -> Kernel:

@@ -7,12 +7,12 @@ import re
 import shlex
 from pathlib import Path
 
-from replay import processes
-from replay.blobs import Convention
 from replay.errors import ReplayError
-from replay.files import lasting_scratch_folder
 from replay.kernels.kernel import Kernel, Op
+from replay.model.blobs import Convention
 from replay.postgres.installation import Installation
+from replay.system import processes
+from replay.system.files import lasting_scratch_folder
 
 _SHIM = Path(__file__).with_name("shim")
 # What PostgreSQL's own build passes that changes the code. The user's flags come after these.

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from replay.blobs import COPY, Array, Convention, Entry
 from replay.errors import UnavailableError
-from replay.kernels.libraries import open_library
+from replay.model.blobs import COPY, Array, Convention, Entry
+from replay.system.libraries import open_library
 
 Op = Literal["decompress", "compress"]
 

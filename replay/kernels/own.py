@@ -1,9 +1,9 @@
 """The pglz kernels of this package."""
 
-from replay import cpu
-from replay.blobs import Convention
 from replay.cyext.pglz_calls import CHAR_IS_SIGNED
 from replay.kernels.kernel import Kernel, Op
+from replay.model.blobs import Convention
+from replay.system import cpu
 
 
 def _kernel(name: str, op: Op, description: str, module: str, symbol: str = "") -> Kernel:

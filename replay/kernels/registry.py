@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from replay.errors import ReplayError, UnavailableError
-from replay.files import StrPath
 from replay.kernels import codecs, compiled, own, system
 from replay.kernels.kernel import Kernel, Op
 from replay.postgres import installation
+from replay.system.files import StrPath
 
 STAND_INS: dict[Op, str] = {"decompress": "pglz-hacked", "compress": "pglz-vanilla"}
 

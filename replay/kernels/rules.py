@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from replay.blobs import Array
-from replay.units import DATUM_KINDS, Kind, Units
+from replay.model.blobs import Array
+from replay.model.units import DATUM_KINDS, Kind, Units
 
 HOLE_LENGTH_BYTES = 2  # Only a compressed image with a hole has this field in its record.
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from replay.blobs import Convention
 from replay.errors import ReplayError
 from replay.kernels.kernel import Kernel, Op
-from replay.kernels.libraries import LIBRARIES
+from replay.model.blobs import Convention
+from replay.system.libraries import LIBRARIES
 
 _DECODERS = {
     "lz4": ("LZ4_decompress_safe", Convention.LZ4),

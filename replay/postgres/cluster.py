@@ -13,11 +13,11 @@ from typing import Any
 import psycopg
 from psycopg import sql as composed
 
-from replay import processes
 from replay.errors import ReplayError, UnavailableError
-from replay.files import StrPath, scratch_folder
 from replay.postgres.connection import one_line
 from replay.postgres.installation import Installation
+from replay.system import processes
+from replay.system.files import StrPath, scratch_folder
 
 _START_SECONDS = 3600  # Crash recovery of a large run is part of starting.
 _DEFAULTS = {"listen_addresses": "", "fsync": "off", "dynamic_shared_memory_type": "mmap"}

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from replay import processes
 from replay.errors import ReplayError, UnavailableError
-from replay.files import StrPath
+from replay.system import processes
+from replay.system.files import StrPath
 
 _USUAL_PLACES = (
     "/usr/lib/postgresql/*/bin",

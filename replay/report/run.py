@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from replay import results
 from replay.errors import InputError, ReplayError
-from replay.files import Json, StrPath, check_output, write_text
 from replay.report import text, views
 from replay.report.document import Document
 from replay.report.views import profile as profile_view
-from replay.results import Result
+from replay.results import untyped as results
+from replay.results.untyped import Result
+from replay.system.files import Json, StrPath, check_output, write_text
 
 _TEXTS = {"md": text.markdown, "txt": text.mail, "csv": text.comma_separated}
 FORMATS = ("html", *_TEXTS)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from replay.blobs import Array, Blobs
 from replay.cyext import heap
 from replay.kernels import codecs
-from replay.sampling import scramble
+from replay.model.blobs import Array, Blobs
+from replay.model.sampling import scramble
+from replay.model.summary import Summary
+from replay.model.units import Kind, Mark, Method, Origin, Units
 from replay.sources.finds import Findings, What
-from replay.summary import Summary
-from replay.units import Kind, Mark, Method, Origin, Units
 
 CHUNK_SIZE = 1996
 SIZE_BITS = 0x3FFFFFFF

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.blobs import Array, Blobs, spans
 from replay.cyext import heap
 from replay.errors import CorruptStreamError
 from replay.kernels import codecs
-from replay.units import PAGE_SIZE, Kind, Mark, Origin, Units
+from replay.model.blobs import Array, Blobs, spans
+from replay.model.units import PAGE_SIZE, Kind, Mark, Origin, Units
 
 _PAGES_AT_ONCE = 64
 _TRIAL_BYTES = 4 << 20

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from replay.errors import InputError
-from replay.files import StrPath, scratch_folder
+from replay.model.units import PAGE_SIZE, format_lsn
 from replay.sources import relation, wal_pieces, wal_plan
 from replay.sources.streams import Source
 from replay.sources.wal_pieces import Header, Piece
-from replay.units import PAGE_SIZE, format_lsn
+from replay.system.files import StrPath, scratch_folder
 
 _DEEPEST_PACKING = 4
 _BLOCK = 1 << 20

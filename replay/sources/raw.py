@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from replay.blobs import Blobs
 from replay.errors import InputError, ReplayError
+from replay.model.blobs import Blobs
+from replay.model.units import LARGEST_UNIT, Kind, Origin, Units
 from replay.sources.streams import Source
-from replay.units import LARGEST_UNIT, Kind, Origin, Units
 
 WHOLE = 0
 _BLOCK = 4 << 20

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay.errors import InputError
-from replay.parallel import ordered_map
+from replay.model.summary import Summary
+from replay.model.units import PAGE_SIZE, Origin, Units, new_rows
 from replay.sources import finds
 from replay.sources.datums import DatumMerger
 from replay.sources.streams import Source
-from replay.summary import Summary
-from replay.units import PAGE_SIZE, Origin, Units, new_rows
+from replay.system.parallel import ordered_map
 
 _PAGES_IN_A_PART = 131072
 _BLOCK = 2 << 20

@@ -5,13 +5,13 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 from replay.errors import InputError
-from replay.parallel import ordered_map
+from replay.model.summary import CommitSpan, Summary, WalFacts
+from replay.model.units import PAGE_SIZE, Units, format_lsn
 from replay.sources.datums import DatumMerger
 from replay.sources.wal_pieces import Piece
 from replay.sources.wal_plan import WalPlan
 from replay.sources.wal_walk import Stop, Task, Walk, piece_blocks, walk
-from replay.summary import CommitSpan, Summary, WalFacts
-from replay.units import PAGE_SIZE, Units, format_lsn
+from replay.system.parallel import ordered_map
 
 _PAGE_PAYLOAD = PAGE_SIZE - 24
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from replay.errors import InputError
-from replay.selection import END_OF_LSNS
+from replay.model.selection import END_OF_LSNS
+from replay.model.units import PAGE_SIZE, format_lsn
 from replay.sources.streams import Source
-from replay.units import PAGE_SIZE, format_lsn
 
 MAJORS = {
     0xD097: 10,

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay.errors import InputError, ReplayError
-from replay.selection import END_OF_LSNS, parse_lsn
+from replay.model.selection import END_OF_LSNS, parse_lsn
+from replay.model.units import PAGE_SIZE, format_lsn
 from replay.sources.streams import Source
 from replay.sources.wal_pieces import MAJORS, Piece, bad_first_page, parse_header
 from replay.sources.wal_walk import Task, walk
-from replay.units import PAGE_SIZE, format_lsn
 
 _TASK_BYTES = 16 << 20
 _LARGEST_HISTORY = 1 << 20

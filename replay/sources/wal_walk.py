@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay import cpu
 from replay.cyext.wal import Walker
 from replay.errors import InputError
-from replay.selection import END_OF_LSNS
+from replay.model.selection import END_OF_LSNS
+from replay.model.units import PAGE_SIZE, UNIT, Origin, Units
 from replay.sources import finds
 from replay.sources.wal_pieces import MAJORS, Piece, bad_first_page
-from replay.units import PAGE_SIZE, UNIT, Origin, Units
+from replay.system import cpu
 
 _BLOCK = 512 << 10  # Stays in the core's cache between the read and the checksum.
 _SEARCH_WINDOW = 16 << 20

@@ -19,9 +19,10 @@ from statistics import median
 
 import lz4.block
 
-from replay import pglz, processes
+from replay import pglz
 from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
+from replay.system import processes
 from tests.bench.kernel_suite import real_files
 from tests.support import REPLAY, SEGMENT, TRACE
 

@@ -14,12 +14,12 @@ import botocore
 import numpy as np
 
 import replay
-from replay.blobs import Blobs
-from replay.cases import payloads
+from replay.jobs.cases import payloads
+from replay.model.blobs import Blobs
+from replay.model.summary import Summary
+from replay.model.units import Kind, Origin, Units
 from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
-from replay.summary import Summary
-from replay.units import Kind, Origin, Units
 
 SIZE = 8 << 20
 KERNELS = {

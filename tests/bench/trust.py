@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import mean
 
 import replay
-from replay import processes
-from replay.files import scratch_folder
 from replay.postgres import installation
+from replay.system import processes
+from replay.system.files import scratch_folder
 from tests.support import SEGMENT
 
 RUNS = 20

@@ -13,14 +13,14 @@ from collections import Counter
 from pathlib import Path
 
 import replay
-from replay import trace_file
 from replay.cyext import jsonb as binary
 from replay.cyext.pglz_calls import CHAR_IS_SIGNED
 from replay.errors import ReplayError
 from replay.kernels.compiled import postgres_library
+from replay.model.units import Units
 from replay.postgres import installation
 from replay.report import text, views
-from replay.units import Units
+from replay.trace import trace_file
 from tests.pglz_oracle import Oracle
 from tests.support import PAGE, ROOT, SEGMENT, records_in_page, repair_checksum
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from replay import processes
+from replay.system import processes
 from tests.support import ROOT
 
 RUNS = int(os.environ.get("REPLAY_FUZZ_RUNS", "400"))

@@ -10,10 +10,10 @@ import pytest
 
 import replay
 from replay.errors import InputError
+from replay.model.selection import parse_lsn
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
-from replay.reading import Reading, open_stream
-from replay.selection import parse_lsn
+from replay.trace.reading import Reading, open_stream
 from tests.support import PAGE, SEGMENT, flipped, records_in_page, repair_checksum, totals
 
 WAL = SEGMENT.read_bytes()

@@ -2,8 +2,8 @@
 
 import importlib
 
-from replay.files import Json
 from replay.report.document import Document
+from replay.system.files import Json
 
 _VIEWS = {"capture": "scan"} | {
     name: name for name in ("scan", "bench", "kernels", "doctor", "profile", "advise", "case")

@@ -1,6 +1,6 @@
 """What another setting would change."""
 
-from replay.files import Json
+from replay.model.units import Origin
 from replay.report.document import (
     Block,
     Chart,
@@ -19,7 +19,7 @@ from replay.report.document import (
     times,
 )
 from replay.report.views import scan
-from replay.units import Origin
+from replay.system.files import Json
 
 _SHOWN_COLUMNS = 20
 _MIB = 1 << 20

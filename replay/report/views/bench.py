@@ -1,6 +1,5 @@
 """Kernels side by side."""
 
-from replay.files import Json
 from replay.report.document import (
     Block,
     Chart,
@@ -16,6 +15,7 @@ from replay.report.document import (
     times,
 )
 from replay.report.views import scan
+from replay.system.files import Json
 
 _WARM_GROUP = 64 << 10  # In a smaller group, the time is mostly that of a cold start.
 _KERNEL = Column("kernel", "kernel")

@@ -1,9 +1,9 @@
 """A study, which lists its own tables and graphs."""
 
-from replay.files import Json
 from replay.report import document as shown
 from replay.report.document import Block, Chart, Column, Document, Point, Table
 from replay.report.views import profile
+from replay.system.files import Json
 
 _FORMATS: dict[str, shown.Format] = {
     "figure": shown.figure,

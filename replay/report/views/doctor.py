@@ -1,7 +1,7 @@
 """What works here."""
 
-from replay.files import Json
 from replay.report.document import Column, Document, Table
+from replay.system.files import Json
 
 
 def document(result: Json) -> Document:

@@ -1,7 +1,7 @@
 """What can be timed here."""
 
-from replay.files import Json
 from replay.report.document import Block, Column, Document, Table
+from replay.system.files import Json
 
 
 def document(result: Json) -> Document:

@@ -1,6 +1,5 @@
 """The share of decompression in a profile."""
 
-from replay.files import Json
 from replay.report.document import (
     Block,
     Column,
@@ -12,6 +11,7 @@ from replay.report.document import (
     seen,
     times,
 )
+from replay.system.files import Json
 
 _WAYS = ("decompression", "compression")
 _SHOWN_CALLERS = 8

@@ -1,7 +1,7 @@
 """What is in an input."""
 
-from replay.files import Json
 from replay.report.document import Block, Column, Document, Table, figure, number, size
+from replay.system.files import Json
 
 _AMOUNTS = [
     Column("count", "units", number),

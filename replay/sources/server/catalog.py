@@ -10,8 +10,8 @@ from psycopg import sql
 from psycopg.rows import class_row
 
 from replay.errors import ReplayError
+from replay.model.selection import Selection
 from replay.postgres.connection import Connection, sql_file
-from replay.selection import Selection
 
 
 @contextlib.contextmanager

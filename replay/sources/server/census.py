@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from psycopg import sql
 
+from replay.model.sampling import SIZE_EDGES
+from replay.model.units import LARGE_VALUE, Method
 from replay.postgres.connection import Connection
-from replay.sampling import SIZE_EDGES
 from replay.sources.server.catalog import Attribute, Table
 from replay.sources.server.values import Row, escaped
-from replay.units import LARGE_VALUE, Method
 
 _SMALLEST_HEAP_SAMPLE = 256 << 20
 _TEXTS = ("textsend", "varcharsend", "bpcharsend", "byteasend")

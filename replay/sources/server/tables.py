@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 import psycopg
 
-from replay.blobs import spans
 from replay.errors import ReplayError
 from replay.kernels import codecs
+from replay.model.blobs import spans
+from replay.model.sampling import fair_level
+from replay.model.selection import Selection
+from replay.model.summary import ColumnFacts, Summary, Totals
+from replay.model.units import PAGE_SIZE, Kind, Method, Units
 from replay.postgres.connection import Connection, one_line
-from replay.progress import Progress
-from replay.sampling import fair_level
-from replay.selection import Selection
 from replay.sources.server import catalog
 from replay.sources.server.catalog import Attribute, Table
 from replay.sources.server.census import Census, Stratum, choose_rows, take_census
 from replay.sources.server.values import Column, Row, as_units
-from replay.summary import ColumnFacts, Summary, Totals
-from replay.units import PAGE_SIZE, Kind, Method, Units
+from replay.system.progress import Progress
 
 _FETCH_BYTES = 4 << 20
 

@@ -11,14 +11,14 @@ import numpy as np
 from psycopg import sql
 from psycopg.types.numeric import Oid
 
-from replay.blobs import Blobs
 from replay.kernels import codecs, own
-from replay.parallel import ordered_map
+from replay.model.blobs import Blobs
+from replay.model.units import PAGE_SIZE, Kind, Mark, Method, Origin, Units
 from replay.postgres.connection import Connection
 from replay.sources.datums import SIZE_BITS, method_of
 from replay.sources.server import on_disk
 from replay.sources.server.catalog import Attribute, Server, Table
-from replay.units import PAGE_SIZE, Kind, Mark, Method, Origin, Units
+from replay.system.parallel import ordered_map
 
 _REBUILD_BYTES = 2 << 20
 _SENT_AS_STORED = ("byteasend", "pg_mcv_list_send", "pg_ndistinct_send", "pg_dependencies_send")

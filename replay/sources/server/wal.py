@@ -7,7 +7,7 @@ import psycopg
 
 from replay.errors import ReplayError
 from replay.postgres.connection import Connection
-from replay.progress import Progress
+from replay.system.progress import Progress
 
 _POLL_SECONDS = 0.2
 _READ_BYTES = 8 << 20

@@ -1,0 +1,1 @@
+"""The Python functions that join a job to its report, such as a profile to its flame graph."""

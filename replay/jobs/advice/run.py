@@ -1,0 +1,99 @@
+"""Advice for an input."""
+
+import numpy as np
+
+from replay.errors import InputError
+from replay.jobs.advice import costs, projection, toast, toast_rules, wal, wal_rules
+from replay.jobs.advice.recommendation import withheld
+from replay.jobs.scan.result import describe_input
+from replay.model.sampling import Sampler
+from replay.model.units import DATUM_KINDS, Kind, Origin, Units
+from replay.results import untyped as results
+from replay.results.untyped import Result
+from replay.system import libraries
+from replay.system.files import Json, StrPath
+from replay.system.progress import Progress, silent
+from replay.trace.reading import Paths, Reading, open_stream
+from replay.trace.trace import Trace
+
+_BUDGET = 256 << 20
+
+
+def _table(for_wal: Json | None, columns: list[Json]) -> list[Json]:
+    rows = [{"subject": "WAL"} | row for row in (for_wal["settings"] if for_wal else [])]
+    for column in columns:
+        subject = Origin(column["relation"], column["column"]).label
+        rows += [{"subject": subject, "setting": m} | row for m, row in column["by_method"].items()]
+    return rows
+
+
+def advise(
+    source: Paths | Trace,
+    *,
+    reading: Reading | None = None,
+    profile: StrPath | Result | None = None,
+    sample_bytes: int | None = None,
+    seed: int = 0,
+    pg: StrPath | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """What each setting would store and cost. `profile` adds the projected end-to-end change."""
+    measured = None if profile is None else results.load(profile, "profile")
+    if measured:
+        projection.check_profile(measured)
+    progress("reading", None)
+    sampler = Sampler(sample_bytes or _BUDGET, seed, by_column=True)
+    with open_stream(source, reading or Reading()) as stream:
+        for batch in stream.batches():
+            if (batch.rows["kind"] == Kind.slice).any():
+                raise InputError("no setting applies to raw slices; use `replay bench` for them")
+            sampler.add(batch)
+    units, summary = sampler.finish(), stream.summary
+    images = units.select(units.rows["kind"] == Kind.page_image)
+    datums = Units.join([units.select(np.isin(units.rows["kind"], DATUM_KINDS))])
+    if not len(datums) and not summary.wal:
+        raise InputError(" ".join(["the input holds no WAL and no large value.", *summary.notes]))
+    if not len(units) and (summary.images_filtered or summary.datums_filtered):
+        raise InputError(" ".join(["the filters leave no unit.", *summary.notes]))
+    notes: list[str] = []
+    for_wal, columns, recommendations = None, [], []
+    if len(images):
+        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in libraries.versions())]
+        notes += ["snappy is left out; install libsnappy1v5."] * ("snappy" not in names)
+        rates = costs.measure(images, costs.server_kernels(names, pg, notes), progress)
+        progress("compressing page images", None)
+        for_wal = wal.predict(images, summary, rates[None])
+    elif summary.images_filtered:
+        recommendations.append(withheld("wal_compression", "of the WAL"))
+    elif summary.wal:
+        for_wal = wal.without_images(summary)
+    if for_wal:
+        recommendations.append(wal_rules.recommend(for_wal))
+    if len(datums):
+        rates = costs.measure(datums, costs.server_kernels(["pglz", "lz4"], pg, notes), progress)
+        progress("compressing values", None)
+        columns = toast.predict(datums, summary, rates)
+        if summary.datums_filtered:
+            recommendations.append(withheld("column compression", "values"))
+        else:
+            major = summary.wal.major if summary.wal else None
+            recommendations += toast_rules.recommend(
+                columns, major, are_all=not summary.columns_filtered
+            )
+    if units.is_sample:
+        notes.append(f"Predictions are from a sample (seed {seed}) of {len(units):,} units.")
+    if sampled := [column.relation for column in summary.columns if column.from_blocks]:
+        notes.append(
+            f"Only some blocks of {', '.join(dict.fromkeys(sampled))} were counted, which the "
+            "intervals leave out; capture with a larger --budget to count them all."
+        )
+    fields = {
+        "digest": summary.digest,
+        "input": describe_input(summary),
+        "wal": for_wal,
+        "columns": columns,
+        "projection": measured and projection.project(measured, for_wal, columns),
+        "recommendations": [each._asdict() for each in recommendations],
+        "notes": notes,
+    }
+    return Result("advise", fields, _table(for_wal, columns))

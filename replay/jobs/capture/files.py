@@ -1,0 +1,43 @@
+"""Capture WAL, relation files or other traces."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from replay.jobs.scan.result import scan_result
+from replay.model.sampling import Sampler
+from replay.model.summary import Summary
+from replay.model.units import Units
+from replay.results.untyped import Result
+from replay.system.files import StrPath, check_output
+from replay.trace import trace_file
+from replay.trace.reading import Paths, Reading, as_list, open_stream
+
+
+def write_trace(output: StrPath, batches: Iterable[Units], summary: Summary) -> Result:
+    written = trace_file.write(output, batches, summary)
+    return scan_result(summary, "capture", units=written)
+
+
+def _sampled(batches: Iterable[Units], budget: int, seed: int) -> Iterator[Units]:
+    sampler = Sampler(budget, seed, by_column=True)
+    for units in batches:
+        sampler.add(units)
+    yield sampler.finish()
+
+
+def capture_files(
+    source: Paths,
+    output: StrPath,
+    *,
+    reading: Reading | None = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Result:
+    """All units of any input, or with `budget` a sample of about that many raw bytes."""
+    check_output(output, as_list(source))
+    reading = reading or Reading()
+    with open_stream(source, replace(reading, datums=reading.datums is not False)) as stream:
+        batches = stream.batches()
+        return write_trace(
+            output, _sampled(batches, budget, seed) if budget else batches, stream.summary
+        )

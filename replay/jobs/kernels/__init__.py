@@ -1,0 +1,1 @@
+"""List what can be timed on this machine."""

@@ -1,0 +1,93 @@
+"""Record with py-spy, native frames included."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from replay.errors import ReplayError, UnavailableError
+from replay.jobs.profile import formats
+from replay.jobs.profile.stacks import Recording
+from replay.system import processes
+from replay.system.files import StrPath, scratch_folder
+
+# py-spy pauses the process for each sample. At higher rates, samples queue up behind the pauses,
+# and pile up where a stack is slow to unwind: 499 read a share up to 6 points low.
+_HERTZ = 199
+# py-spy exits 0 whatever its child does, so a shell writes the status down. A launcher in Python
+# would be sampled too.
+_LAUNCHER = ("/bin/sh", "-c", '"$@"; echo $? > "$0"')
+
+
+def _record_command(output: Path) -> list[StrPath]:
+    beside_python = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    if not (program := shutil.which("py-spy", path=beside_python)):
+        raise UnavailableError("py-spy is missing; install it with `pip install py-spy`")
+    # Not --gil, which would drop the kernels: they run without it.
+    return [program, "record", "--native", "--format", "raw", "--rate", str(_HERTZ), "-o", output]
+
+
+def _failure(said: str) -> UnavailableError:
+    return UnavailableError(
+        f"py-spy cannot record ({' '.join(said.split())[:200]}). It needs ptrace: "
+        "kernel.yama.ptrace_scope at most 1, and SYS_PTRACE in a container"
+    )
+
+
+def _read(output: Path, said: str, into: Recording) -> None:
+    if not output.exists():
+        raise _failure(said)
+    parsed = formats.folded([output.read_text(errors="replace")], "py-spy's output")
+    into.weights, into.samples = parsed.weights, parsed.samples
+    errors = re.search(r"Errors: (\d+)", said)
+    if errors and int(errors[1]) > 0.02 * parsed.samples:
+        into.notes.append(f"py-spy could not unwind {errors[1]} more samples, which are left out.")
+
+
+def _new_recording(whose: str) -> Recording:
+    return Recording("py-spy", f"the running time of {whose}", unwinding="native")
+
+
+@contextlib.contextmanager
+def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Recording]:
+    """Records a Python process while the block runs. The recording is filled in afterwards."""
+    recording = _new_recording(whose)
+    with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
+        command = [*_record_command(folder / "stacks"), "--pid", str(pid)]
+        command += ["--subprocesses"] * children
+        with processes.child(command, stdout=subprocess.PIPE, stderr=log, text=True) as spy:
+            assert spy.stdout
+            if not any("Sampling" in line for line in spy.stdout):
+                spy.wait()
+                raise _failure((folder / "log").read_text(errors="replace"))
+            yield recording
+            spy.send_signal(signal.SIGINT)
+            said = spy.stdout.read()
+        _read(folder / "stacks", said + (folder / "log").read_text(errors="replace"), recording)
+
+
+def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> Recording:
+    recording = _new_recording(whose)
+    with scratch_folder() as folder:
+        status = folder / "status"
+        launcher = [*_LAUNCHER, status, *command]
+        spying = [*_record_command(folder / "stacks"), "--subprocesses", "--", *launcher]
+        with processes.child(spying, stdout=sys.__stderr__) as spy:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                spy.wait(seconds)
+            stopped = spy.poll() is None
+            spy.send_signal(signal.SIGINT)
+            spy.wait()
+        code = status.read_text().strip() if status.exists() else ""
+        if code not in ("", "0"):
+            raise ReplayError(f"{command[0]} {processes.describe_exit(int(code))}")
+        if not code and not stopped:
+            raise _failure("see its message above")
+        _read(folder / "stacks", "", recording)
+    return recording

@@ -1,0 +1,28 @@
+"""Scan an input, in bounded memory."""
+
+from concurrent.futures import Executor
+
+from replay.jobs.scan.result import scan_result
+from replay.model.selection import EVERYTHING, Selection
+from replay.results.untyped import Result
+from replay.trace.reading import Paths, Reading, open_stream
+from replay.trace.trace import Trace
+
+
+def scan(
+    source: Paths | Trace,
+    selection: Selection = EVERYTHING,
+    *,
+    slice_size: str | int | None = None,
+    datums: bool | None = None,
+    executor: Executor | None = None,
+) -> Result:
+    """What an input holds, in bounded memory."""
+    return summarise(source, Reading(selection, slice_size, datums, executor))
+
+
+def summarise(source: Paths | Trace, reading: Reading) -> Result:
+    with open_stream(source, reading) as stream:
+        for _ in stream.batches(keep_bytes=False):
+            pass
+        return scan_result(stream.summary)

@@ -1,0 +1,1 @@
+"""Units, summaries, selections, sampling and statistics."""

@@ -1,0 +1,143 @@
+"""A seeded sample of a stream of units, in bounded memory.
+
+Each unit draws a random key, and those below a falling threshold are kept. So the sample does not
+depend on how the stream was batched, and each kept unit's weight is the number it stands for.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from replay.model.blobs import Array
+from replay.model.units import DATUM_KINDS, Kind, Origin, Units
+
+# A few huge values can be most of a column, so each class of sizes is sampled by itself.
+SIZE_EDGES = [8 << 10, 64 << 10, 512 << 10, 4 << 20, 32 << 20]
+SIZE_CLASSES = len(SIZE_EDGES) + 1
+
+_COST_OF_A_ROW = 128  # So that tiny units cannot outgrow the budget by their rows.
+_FEWEST = 24
+
+_Name = tuple[Origin, int] | None  # A column and a class of sizes, or all that is not in one.
+
+
+def column_and_size(units: Units) -> Array:
+    """For each unit, its origin times SIZE_CLASSES, plus its class."""
+    classes = np.searchsorted(SIZE_EDGES, units.raw_sizes, side="right")
+    return np.asarray(units.rows["origin"].astype(np.int64) * SIZE_CLASSES + classes)
+
+
+def fair_level(needs: Sequence[float], budget: float) -> float:
+    """The most that any one gets, if small needs are met in full and the others share the rest."""
+    for index, need in enumerate(sorted(needs)):
+        if need > (level := budget / (len(needs) - index)):
+            return level
+        budget -= need
+    return max(needs, default=0)
+
+
+def scramble(values: Array) -> Array:
+    """SplitMix64's output function."""
+    values = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(values ^ values >> 31)
+
+
+@dataclass
+class _Stratum:
+    threshold: float = np.inf
+    cost: int = 0
+    seen: int = 0  # The cost of all units, kept or not.
+    raw_bytes: float = 0  # That all of them stand for.
+    batches: list[Units] = field(default_factory=list)
+    keys: list[Array] = field(default_factory=list)
+
+    def add(self, units: Units, keys: Array) -> None:
+        kept = keys < self.threshold
+        self.batches.append(Units.join([units.select(kept)]))
+        self.keys.append(keys[kept])
+        costs = units.raw_sizes + _COST_OF_A_ROW
+        self.cost += int(costs[kept].sum())
+        self.seen += int(costs.sum())
+        self.raw_bytes += float(units.rows["weight"] @ units.raw_sizes)
+
+    def trim(self, budget: int) -> None:
+        keys = np.concatenate(self.keys)
+        order = np.argsort(keys)
+        costs = np.concatenate([batch.raw_sizes for batch in self.batches]) + _COST_OF_A_ROW
+        spent = np.cumsum(costs[order])
+        # A few huge units get more room, since a handful represents nothing.
+        within, stretched = map(int, spent.searchsorted([budget, 4 * budget], side="right"))
+        fitting = max(within, min(_FEWEST, stretched), 1)
+        beyond = keys[order[fitting:]]
+        beyond = beyond[beyond > keys[order[fitting - 1]]] if len(beyond) else beyond
+        self.threshold = min(beyond[0], self.threshold) if len(beyond) else self.threshold
+        pairs = zip(self.batches, self.keys, strict=True)
+        self.batches = [Units.join([batch.select(k < self.threshold) for batch, k in pairs])]
+        self.keys = [keys[keys < self.threshold]]
+        self.cost = min(budget, int(costs[keys < self.threshold].sum()))
+
+
+class Sampler:
+    """Keeps about `budget` raw bytes.
+
+    By default all kept units end with one weight, so that a plain pass over them represents the
+    input. With `by_column`, page images and datums can each claim half the budget, and each
+    class of sizes in each column a share of that.
+    """
+
+    def __init__(self, budget: int, seed: int = 0, *, by_column: bool = False) -> None:
+        self._budget = budget
+        self._salt = scramble(np.array([seed % 2**64], np.uint64))
+        self._by_column = by_column
+        self._others = 0
+        self._heaviest = 1.0
+        self._strata: defaultdict[_Name, _Stratum] = defaultdict(_Stratum)
+
+    def _shares(self) -> dict[_Name, int]:
+        """What one stratum does not need goes to the others."""
+        needs = {name: stratum.seen for name, stratum in self._strata.items()}
+        half, images = self._budget // 2, needs.pop(None, 0)
+        shares: dict[_Name, int] = {None: max(half, self._budget - sum(needs.values()))}
+        level = fair_level(list(needs.values()), max(half, self._budget - images))
+        return shares | dict.fromkeys(needs, int(level))
+
+    def add(self, units: Units) -> None:
+        rows = units.rows
+        if not len(rows):
+            return
+        # The images of one record share a key, so that they stay together.
+        other = rows["kind"] != Kind.page_image
+        identities = np.where(
+            other, (self._others + np.cumsum(other, dtype=np.uint64)) * 2 + 1, rows["lsn"]
+        )
+        self._others += int(other.sum())
+        keys = (scramble(identities ^ self._salt) >> 11) / 2**53 / rows["weight"]
+        self._heaviest = max(self._heaviest, rows["weight"].max())
+        apart = np.isin(rows["kind"], DATUM_KINDS) & self._by_column
+        codes = np.where(apart, column_and_size(units), -1)
+        for code in np.unique(codes).tolist():
+            name = (units.origins[code // SIZE_CLASSES], code % SIZE_CLASSES) if code >= 0 else None
+            self._strata[name].add(units.select(codes == code), keys[codes == code])
+        if sum(stratum.cost for stratum in self._strata.values()) > 2 * self._budget:
+            shares = self._shares()
+            for name, stratum in self._strata.items():
+                if stratum.cost > shares[name]:
+                    stratum.trim(shares[name])
+
+    def finish(self) -> Units:
+        kept, shares = [], self._shares()
+        for name, stratum in self._strata.items():
+            if not self._by_column:
+                stratum.threshold = min(stratum.threshold, 1 / self._heaviest)
+            stratum.trim(shares[name])
+            units = stratum.batches[0]
+            weights = np.maximum(units.rows["weight"], 1 / stratum.threshold)
+            if name and stratum.threshold < np.inf:  # Among a few units, it is a rough guide.
+                weights = np.maximum(weights * stratum.raw_bytes / (weights @ units.raw_sizes), 1)
+            units.rows["weight"] = weights
+            kept.append(units)
+        return kept[0] if len(kept) == 1 else Units.join(kept)

@@ -1,0 +1,143 @@
+"""Units, in batches. A unit is what the server hands a codec in one call."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from replay.model.blobs import COPY, Array, Blobs, starts
+
+PAGE_SIZE = 8192
+LARGEST_UNIT = 1 << 30  # A varlena's length has 30 bits.
+LARGE_VALUE = 2000  # About where a row gets too wide: the server compresses, then moves out.
+
+
+class Kind(enum.IntEnum):
+    page_image = 0
+    inline_datum = 1
+    external_datum = 2
+    slice = 3
+
+
+class Method(enum.IntEnum):
+    none = 0
+    pglz = 1
+    lz4 = 2
+    zstd = 3
+
+
+class Mark(enum.IntFlag):
+    inferred = 1  # Found by trial decoding, with no catalog or pointer to confirm it.
+    rebuilt = 2  # Read by SELECT and compressed again to the stored size.
+
+
+DATUM_KINDS = (Kind.inline_datum, Kind.external_datum)
+
+# cyext/unit.pxd has the same layout.
+UNIT = np.dtype(
+    [
+        ("offset", "u8"),
+        ("lsn", "u8"),
+        ("weight", "f8"),
+        ("stream_size", "u4"),
+        ("raw_size", "u4"),
+        ("origin", "u4"),
+        ("block", "u4"),
+        ("hole_offset", "u2"),
+        ("hole_length", "u2"),
+        ("kind", "u1"),
+        ("method", "u1"),
+        ("fork", "u1"),
+        ("marks", "u1"),
+    ]
+)
+
+# What pg_column_size adds to a datum's stream, by kind and then by whether it is compressed.
+_HEADER_BYTES = np.array([[0, 0], [4, 8], [0, 4], [0, 0]], np.int64)
+
+
+def header_bytes(kinds: Array, compressed: Array) -> Array:
+    return _HEADER_BYTES[kinds, compressed.astype(np.intp)]
+
+
+def format_lsn(lsn: int) -> str:
+    return f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:08X}"
+
+
+class Origin(NamedTuple):
+    relation: str
+    column: str | None = None
+
+    @property
+    def label(self) -> str:
+        return ".".join(filter(None, self))
+
+
+def new_rows(count: int, **fields: object) -> Array:
+    rows = np.zeros(count, UNIT)
+    for name, value in {"weight": 1, **fields}.items():
+        rows[name] = value
+    return rows
+
+
+@dataclass(frozen=True)
+class Units:
+    rows: Array
+    data: Array
+    origins: Sequence[Origin]
+
+    @classmethod
+    def of(cls, streams: Blobs, origins: Sequence[Origin], **fields: object) -> Self:
+        rows = new_rows(len(streams), offset=streams.offsets, stream_size=streams.sizes, **fields)
+        return cls(rows, streams.data, origins)
+
+    @classmethod
+    def join(cls, batches: Sequence["Units"]) -> Self:
+        """One batch with its streams end to end."""
+        rows = np.concatenate([np.empty(0, UNIT), *(batch.rows for batch in batches)])
+        room = Blobs.room_for(rows["stream_size"])
+        numbers: dict[Origin, int] = {}
+        for batch, first in zip(batches, starts(np.array(list(map(len, batches)))), strict=True):
+            part = slice(first, first + len(batch))
+            batch.streams.apply(COPY, room.select(part))
+            used, positions = np.unique(batch.rows["origin"], return_inverse=True)
+            renumbered = [numbers.setdefault(batch.origins[i], len(numbers)) for i in used]
+            rows["origin"][part] = np.array(renumbered, np.uint32)[positions]
+        rows["offset"] = room.offsets
+        return cls(rows, room.data, list(numbers))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def streams(self) -> Blobs:
+        rows = self.rows
+        return Blobs(
+            self.data, rows["offset"].astype(np.int64), rows["stream_size"].astype(np.int64)
+        )
+
+    @property
+    def raw_sizes(self) -> Array:
+        return self.rows["raw_size"].astype(np.int64)
+
+    @property
+    def stored_sizes(self) -> Array:
+        """As pg_waldump counts a page image, and pg_column_size a datum."""
+        rows = self.rows
+        return header_bytes(rows["kind"], rows["method"] != Method.none) + self.streams.sizes
+
+    @property
+    def is_sample(self) -> bool:
+        return bool((self.rows["weight"] > 1).any())
+
+    def select(self, which: Array | slice) -> "Units":
+        return Units(self.rows[which], self.data, self.origins)
+
+    def describe(self, index: int) -> str:
+        row = self.rows[index]
+        place = self.origins[row["origin"]].label
+        at = f" at LSN {format_lsn(int(row['lsn']))}" if row["lsn"] else ""
+        kind = Kind(row["kind"]).name.replace("_", " ")
+        return f"the {kind} of {place} block {row['block']}{at}, {row['raw_size']} raw bytes"

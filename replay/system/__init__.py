@@ -1,0 +1,1 @@
+"""Files, processes, threads, progress, the CPU and the machine."""

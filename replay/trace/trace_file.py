@@ -1,0 +1,216 @@
+"""The saved form of a trace: an Arrow IPC file. docs/trace-format.md describes it."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from replay.errors import InputError
+from replay.model.blobs import Array, Blobs, spans
+from replay.model.summary import Summary
+from replay.model.units import LARGEST_UNIT, PAGE_SIZE, Kind, Mark, Method, Origin, Units
+from replay.system.files import StrPath, atomic_output
+
+VERSION = 1
+_BATCH_BYTES = 16 << 20
+_LARGEST_RATIO = 255  # lz4's; pglz stays below it, and zstd is only used for pages.
+_COPIED = ("block", "fork", "hole_offset", "hole_length", "weight")
+_NUMPY_TYPES = {pa.int32(): "i4", pa.int64(): "i8", pa.uint64(): "u8", pa.float64(): "f8"}
+
+SCHEMA = pa.schema(
+    [
+        ("kind", pa.string()),
+        ("method", pa.string()),
+        ("raw_size", pa.int64()),
+        ("stored_size", pa.int64()),
+        ("stream_size", pa.int64()),
+        ("lsn", pa.uint64()),
+        ("relation", pa.string()),
+        ("column", pa.string()),
+        ("block", pa.int64()),
+        ("fork", pa.int32()),
+        ("hole_offset", pa.int32()),
+        ("hole_length", pa.int32()),
+        ("weight", pa.float64()),
+        ("inferred", pa.bool_()),
+        ("rebuilt", pa.bool_()),
+        ("stream", pa.large_binary()),
+    ],
+    metadata={"replay.format": str(VERSION)},
+)
+
+
+# pyarrow's own conversions from and to NumPy import pandas, which doubles a small command's time.
+def _column(kind: Any, values: Array | Blobs, valid: Array | None = None) -> Any:
+    if isinstance(values, Blobs):
+        packed = values.packed()
+        edges = np.append(packed.offsets, len(packed.data))
+        buffers = [edges.astype(np.int32 if kind == pa.string() else np.int64), packed.data]
+    elif kind == pa.bool_():
+        buffers = [np.packbits(values, bitorder="little")]
+    else:
+        buffers = [np.ascontiguousarray(values, _NUMPY_TYPES[kind])]
+    bitmap = valid if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [bitmap, *map(pa.py_buffer, buffers)])
+
+
+def _numbers(column: Any) -> Array:
+    """Nulls read as 0."""
+
+    def bits(buffer: Any) -> Array:
+        unpacked = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+        return unpacked[column.offset :][: len(column)]
+
+    valid, data = column.buffers()
+    if column.type == pa.bool_():
+        return bits(data)
+    values = np.frombuffer(data, _NUMPY_TYPES[column.type], column.offset + len(column))
+    return values[column.offset :] * bits(valid) if column.null_count else values[column.offset :]
+
+
+def to_batch(units: Units, *, with_streams: bool = True) -> Any:
+    rows = units.rows
+
+    def spelled(names: Iterable[str | None], field: str) -> Blobs:
+        return Blobs.of([(name or "").encode() for name in names]).select(rows[field])
+
+    columns: dict[str, Array | Blobs] = {
+        "kind": spelled(Kind.__members__, "kind"),
+        "method": spelled(Method.__members__, "method"),
+        "stored_size": units.stored_sizes,
+        "relation": spelled((origin.relation for origin in units.origins), "origin"),
+        "column": (names := spelled((origin.column for origin in units.origins), "origin")),
+        **{name: rows[name] for name in ("raw_size", "stream_size", "lsn", *_COPIED)},
+        **{name: rows["marks"] & mark != 0 for name, mark in Mark.__members__.items()},
+        "stream": units.streams,
+    }
+    valid = {"lsn": rows["lsn"] != 0, "column": names.sizes > 0}
+    schema = SCHEMA if with_streams else SCHEMA.remove(SCHEMA.get_field_index("stream"))
+    arrays = [_column(field.type, columns[field.name], valid.get(field.name)) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _checksum(units: Units, start: int) -> int:
+    """Of what a batch means, not of Arrow's layout, which its next version may change."""
+    rows = units.rows
+    for name in ("kind", "method", "raw_size", "stream_size", "lsn", "marks", *_COPIED):
+        start = zlib.crc32(rows[name].tobytes(), start)
+    used, first = np.unique(rows["origin"], return_index=True)
+    names = [units.origins[origin] for origin in used[np.argsort(first)]]
+    start = zlib.crc32(json.dumps(names).encode(), start)
+    return zlib.crc32(units.streams.packed().data.data, start)
+
+
+def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> int:
+    """Returns the number of units. `summary` is read last, so the batches may still fill it in."""
+    checksum = count = 0
+    with (
+        atomic_output(path, private=True) as draft,
+        draft.open("wb") as file,
+        pa.ipc.new_file(file, SCHEMA) as writer,
+    ):
+        for units in batches:
+            for span in spans(units.rows["stream_size"], _BATCH_BYTES):
+                part = units.select(span)
+                writer.write_batch(to_batch(part))
+                checksum = _checksum(part, checksum)
+                count += len(part)
+        # The schema's metadata is fixed at the start, so the summary rides on an empty batch.
+        stored = json.dumps(summary.to_stored())
+        closing = {
+            "replay.summary": stored,
+            "replay.crc32": str(zlib.crc32(stored.encode(), checksum)),
+        }
+        writer.write_batch(to_batch(Units.join([])), custom_metadata=closing)
+    return count
+
+
+def _codes(column: Any, names: Iterable[str]) -> Array:
+    encoded = column.dictionary_encode()
+    known = list(names)
+    codes = np.array([known.index(name) for name in encoded.dictionary.to_pylist()], np.uint8)
+    return codes[_numbers(encoded.indices)]
+
+
+def _from_batch(batch: Any) -> Units:
+    batch.validate(full=True)
+    stream = batch["stream"]
+    edges = np.frombuffer(stream.buffers()[1], np.int64, len(batch) + 1, 8 * stream.offset)
+    streams = Blobs(np.frombuffer(stream.buffers()[2], np.uint8), edges[:-1], np.diff(edges))
+    relations, columns = (
+        batch[name].dictionary_encode(null_encoding="encode") for name in ("relation", "column")
+    )
+    width = len(columns.dictionary)
+    pairs = _numbers(relations.indices).astype(np.int64) * width + _numbers(columns.indices)
+    used, origin = np.unique(pairs, return_inverse=True)
+    origins = [
+        Origin(str(relations.dictionary[n // width]), columns.dictionary[n % width].as_py())
+        for n in used.tolist()
+    ]
+    return Units.of(
+        streams,
+        origins,
+        origin=origin,
+        kind=_codes(batch["kind"], Kind.__members__),
+        method=_codes(batch["method"], Method.__members__),
+        raw_size=_numbers(batch["raw_size"]),
+        lsn=_numbers(batch["lsn"]),
+        marks=sum(_numbers(batch[mark.name]) * mark.value for mark in Mark),
+        **{name: _numbers(batch[name]) for name in _COPIED},
+    )
+
+
+def _check_sizes(units: Units) -> None:
+    rows, raw, stream = units.rows, units.raw_sizes, units.streams.sizes
+    image = rows["kind"] == Kind.page_image
+    hole = rows["hole_length"].astype(np.int64)
+    sound = (
+        np.where(
+            image,
+            (raw + hole == PAGE_SIZE) & (rows["hole_offset"] <= raw),
+            raw <= np.minimum(stream * _LARGEST_RATIO, LARGEST_UNIT),
+        )
+        & ((rows["method"] != Method.none) | (raw == stream))
+        & (rows["weight"] >= 1)
+        & (rows["weight"] < 2**53)
+    )
+    if not sound.all():
+        raise ValueError(f"{units.describe(int(sound.argmin()))} has impossible sizes")
+
+
+def read(path: Path, label: str, summary: Summary) -> Iterator[Units]:
+    """Yield the units, and at the end merge the stored summary into `summary`."""
+    place = "its footer"
+    try:
+        with pa.OSFile(str(path)) as file:  # Not mapped: a file that shrinks would be a SIGBUS.
+            reader = pa.ipc.open_file(file)
+            version = (reader.schema.metadata or {}).get(b"replay.format", b"").decode()
+            if not version:
+                raise InputError(f"{label}: an Arrow file, but not a trace")
+            if version != str(VERSION):
+                raise InputError(
+                    f"{label}: a trace of format {version}; this release reads format {VERSION}"
+                )
+            if not reader.schema.equals(SCHEMA):
+                raise ValueError("its columns are not those of a trace")
+            checksum, last = 0, reader.num_record_batches - 1
+            for index in range(last):
+                place = f"batch {index}"
+                units = _from_batch(reader.get_batch(index))
+                _check_sizes(units)
+                checksum = _checksum(units, checksum)
+                yield units
+            place = "its summary"
+            closing = reader.get_batch_with_custom_metadata(last).custom_metadata or {}
+            stored = closing[b"replay.summary"]
+            if zlib.crc32(stored, checksum) != int(closing[b"replay.crc32"]):
+                raise ValueError("the checksum of the units and the summary does not match")
+            summary.merge(Summary.from_stored(json.loads(stored)))
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{label}: the trace is damaged or cut short at {place}: {error}"
+        ) from error
