@@ -91,11 +91,11 @@ cdef class Walker:
     cdef int major
     cdef uint32_t magic
     cdef uint64_t segment_size, end, count_from, count_to
-    cdef bint keep_images, keep_heap_records
+    cdef bint keep_images, keep_heap_records, keep_records
     cdef bint synchronised  # A record boundary has been seen.
     cdef uint64_t page_lsn, record_lsn
     cdef size_t expected_size  # Of the record in `assembly`; 0 between records.
-    cdef Growing assembly, images, heap_records, payload, locators
+    cdef Growing assembly, images, heap_records, payload, locators, whole_records
 
     cdef readonly int stop
     cdef readonly uint32_t timeline
@@ -108,7 +108,7 @@ cdef class Walker:
         self, uintptr_t crc, int major, uint32_t magic, uint64_t segment_size,
         uint64_t start, uint64_t end, *, uint64_t count_from=0,
         uint64_t count_to=0xFFFFFFFFFFFFFFFFULL, bint keep_images=False,
-        bint keep_heap_records=False,
+        bint keep_heap_records=False, bint keep_records=False,
     ):
         self.crc = <CrcFunction>crc
         self.major = major
@@ -120,6 +120,7 @@ cdef class Walker:
         self.count_to = count_to
         self.keep_images = keep_images
         self.keep_heap_records = keep_heap_records
+        self.keep_records = keep_records
 
     def __dealloc__(self):
         release(&self.assembly)
@@ -127,6 +128,7 @@ cdef class Walker:
         release(&self.heap_records)
         release(&self.payload)
         release(&self.locators)
+        release(&self.whole_records)
 
     def feed(self, const uint8_t[::1] pages):
         """Walk whole pages; only the very last may be short. True if more are wanted."""
@@ -168,6 +170,10 @@ cdef class Walker:
             origin[0] = locators[origin[0]].tablespace
         self.locators.size = 0
         return drain(&self.images), drain(&self.heap_records), drain(&self.payload), list(relations)
+
+    def take_records(self):
+        """The counted records since the last call, end to end, without page headers or padding."""
+        return drain(&self.whole_records)
 
     cdef inline void halt(self, Stop why, uint64_t lsn) noexcept nogil:
         self.stop = why
@@ -279,6 +285,8 @@ cdef class Walker:
         self.record_bytes += size
         self.padded_bytes += aligned(size)
         self.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
+        if seldom(self.keep_records):
+            append(&self.whole_records, record, size)
         if layout.has_image:
             self.list_images(&layout)
         if rmgr == RMGR_TRANSACTION:

@@ -53,6 +53,7 @@ class Task:
     lsns: tuple[int, int] = (0, END_OF_LSNS)
     keep_images: bool = False
     find_datums: bool = False
+    keep_records: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ def new_walker(task: Task) -> Walker:
         count_to=min(task.lsns[1], piece.valid_to),
         keep_images=task.keep_images or task.find_datums,
         keep_heap_records=task.find_datums,
+        keep_records=task.keep_records,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from replay.errors import InputError
 from replay.jobs.advice.toast_rules import combined, statistics_columns
-from replay.jobs.advice.wal import SETTINGS
+from replay.jobs.advice.wal.predict import SETTINGS
 from replay.jobs.profile.share import wilson
 from replay.system.files import Json
 

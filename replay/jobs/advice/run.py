@@ -3,8 +3,9 @@
 import numpy as np
 
 from replay.errors import InputError
-from replay.jobs.advice import costs, projection, toast, toast_rules, wal, wal_rules
+from replay.jobs.advice import costs, projection, toast, toast_rules
 from replay.jobs.advice.recommendation import withheld
+from replay.jobs.advice.wal import run as wal
 from replay.jobs.scan.result import describe_input
 from replay.model.sampling import Sampler
 from replay.model.units import DATUM_KINDS, Kind, Origin, Units
@@ -56,19 +57,14 @@ def advise(
     if not len(units) and (summary.images_filtered or summary.datums_filtered):
         raise InputError(" ".join(["the filters leave no unit.", *summary.notes]))
     notes: list[str] = []
-    for_wal, columns, recommendations = None, [], []
+    columns, recommendations = [], []
+    image_costs: costs.Costs = {}
     if len(images):
         names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in libraries.versions())]
-        notes += ["snappy is left out; install libsnappy1v5."] * ("snappy" not in names)
-        rates = costs.measure(images, costs.server_kernels(names, pg, notes), progress)
-        progress("compressing page images", None)
-        for_wal = wal.predict(images, summary, rates[None])
-    elif summary.images_filtered:
-        recommendations.append(withheld("wal_compression", "of the WAL"))
-    elif summary.wal:
-        for_wal = wal.without_images(summary)
-    if for_wal:
-        recommendations.append(wal_rules.recommend(for_wal))
+        image_costs = costs.measure(images, costs.server_kernels(names, pg, notes), progress)[None]
+    for_wal, recommendation = wal.advise(images, summary, image_costs, progress=progress)
+    if recommendation:
+        recommendations.append(recommendation)
     if len(datums):
         rates = costs.measure(datums, costs.server_kernels(["pglz", "lz4"], pg, notes), progress)
         progress("compressing values", None)

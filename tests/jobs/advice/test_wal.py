@@ -5,7 +5,7 @@ import pytest
 
 import replay
 from replay.errors import InputError
-from replay.jobs.advice import wal_rules
+from replay.jobs.advice.wal import rules as wal_rules
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
 from tests.support import SEGMENT, TRACE, cli

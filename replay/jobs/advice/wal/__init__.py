@@ -1,0 +1,1 @@
+"""Advice on `wal_compression`."""
