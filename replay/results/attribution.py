@@ -1,0 +1,74 @@
+"""Which queries and tables the cost of TOAST in a server's profile belongs to."""
+
+import msgspec
+
+PLANNER_STATISTICS = "planner statistics"
+
+
+class QueryCost(msgspec.Struct, kw_only=True):
+    """One top-level statement, with its nested statements and its parallel workers.
+
+    Every share is a share of all the server's CPU time, and has a 95% interval.
+    """
+
+    query_id: int  # As in pg_stat_statements and pg_stat_activity.
+    query: str | None  # Normalised, and without any literal. None if the text is not known.
+    cpu_share: float
+    cpu_interval: tuple[float, float]
+    decompression_share: float
+    decompression_interval: tuple[float, float]
+    fetching_share: float
+    fetching_interval: tuple[float, float]
+    compression_share: float
+    compression_interval: tuple[float, float]
+    detoastings: int  # Reads of compressed or out-of-line values, without planner statistics.
+    repeated: float | None  # The part of those that repeat one in the same execution.
+    tables: list[str]  # Where its values came from, largest first.
+
+
+class Reads(msgspec.Struct, kw_only=True):
+    """Reads of compressed or out-of-line values during the whole profile.
+
+    A value that is read twice counts twice. Bytes are uncompressed bytes unless they are called
+    stored. Each read is whole, of a prefix, or a copy.
+    """
+
+    values: int = 0
+    bytes: int = 0  # whole_bytes + prefix_bytes + copied_bytes
+    whole_values: int = 0
+    whole_bytes: int = 0
+    prefix_values: int = 0
+    prefix_bytes: int = 0  # From the start of each value to the end of the part that was wanted.
+    prefix_full_bytes: int = 0  # The full size of the values of which a prefix was read.
+    copied_values: int = 0  # Fetched without being decompressed, as by INSERT ... SELECT.
+    copied_bytes: int = 0  # As stored.
+    out_of_line_values: int = 0
+    stored_bytes: int = 0  # The full stored size of all the values.
+    repeated: float = 0.0  # The part of the reads that repeat one in the same execution.
+
+    @property
+    def mean_prefix_length(self) -> float | None:
+        return self.prefix_bytes / self.prefix_values if self.prefix_values else None
+
+
+class ColumnReads(Reads, kw_only=True):
+    column: str | None  # None for the reads of this table whose column cannot be known.
+
+
+class TableReads(Reads, kw_only=True):
+    """Partitions count under the table at the root of their tree."""
+
+    table: str  # schema.name without quotes, or PLANNER_STATISTICS.
+    database: str | None  # None for planner statistics, and where it has no known name.
+    columns: list[ColumnReads]  # Largest first. They add up to the table.
+
+
+class Attribution(msgspec.Struct, kw_only=True):
+    """How the queries and tables were observed, and what could not be placed."""
+
+    seconds: float  # The time that the counts of reads stand for.
+    counted_part: float  # Reads were counted for this part of that time, and scaled up.
+    outside_queries_share: float  # Of the server's CPU: background work, and logging in.
+    unknown_query_share: float  # Of the server's CPU: statements whose id is not known.
+    unplaced: Reads  # Values that came from no known table.
+    probe_share: float  # Of the samples: those inside our probes, which no share counts.
