@@ -1,24 +1,24 @@
 """What codecs cost in CPU, timed on the code that a server runs."""
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
-from replay.errors import KernelError
-from replay.jobs.bench import job, timing
-from replay.jobs.bench.workload import arrange
-from replay.kernels import registry, rules, system
+from replay.cyext import loop
+from replay.kernels import codecs, registry, rules, system
 from replay.kernels.kernel import Kernel, Op
-from replay.model.blobs import Array, Blobs
-from replay.model.sampling import Sampler, column_and_size
-from replay.model.units import Kind, Method, Origin, Units
+from replay.model.blobs import Array, Blobs, spans
+from replay.model.sampling import SIZE_EDGES, fair_level, scramble
+from replay.model.units import Method, Units
 from replay.system.files import StrPath
-from replay.system.progress import Progress
 
 _TIMED_BYTES = 8 << 20
-_FEWEST_PROCESSES = 5
-OPS: tuple[Op, ...] = ("compress", "decompress")
+_EXCERPT_BYTES = 256 << 10  # Several times the window of any codec that compresses values.
+_UNPACKED_AT_ONCE = 8 << 20
+_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -32,58 +32,109 @@ class Cost:
 Costs = Mapping[str, Cost]  # By codec.
 
 
-def server_kernels(codecs: Sequence[str], pg: StrPath | None, notes: list[str]) -> list[Kernel]:
-    kernels = []
-    for codec in codecs:
-        for op in OPS:
-            if codec == "pglz":
-                lineup = registry.reference(op, pg)
-                kernels += lineup.kernels
-                notes += [note for note in lineup.notes if note not in notes]
-            else:
-                kernels.append(system.kernel(codec, op))
-    return kernels
+class Timer(Protocol):
+    def __call__(self, units: Units, groups: Array, names: Sequence[str]) -> list[Costs]:
+        """The costs of the named codecs for each group of units. Groups are numbered from 0."""
 
 
-def _seconds_a_byte(measured: timing.Timing) -> Array:
-    """By kernel and group: the median of the processes that met the group."""
-    seconds, raw_bytes = measured.seconds.sum(axis=1), measured.raw_bytes.sum(axis=1)
-    met = np.where(raw_bytes > 0, raw_bytes, np.nan)[:, None, :]
-    return np.asarray(np.nanmedian(seconds / met, axis=0))
+def excerpts(units: Units) -> Units:
+    """The middle of each unit, uncompressed, with a weight that stands for all of its bytes."""
+    parts = []
+    for span in spans(units.raw_sizes, _UNPACKED_AT_ONCE):
+        part = units.select(span)
+        parts.append(excerpts_of_raw(part, codecs.decompress(part)))
+    return Units.join(parts)
 
 
-def measure(
-    units: Units, kernels: Sequence[Kernel], progress: Progress
-) -> dict[Origin | None, Costs]:
-    """For each column of these datums, or under None for these page images."""
-    sampler = Sampler(_TIMED_BYTES, by_column=True)
-    sampler.add(units)
-    units = sampler.finish()
-    are_images = units.rows["kind"][0] == Kind.page_image
-    # Units are sampled at different rates, so each sort is timed apart and then weighted.
-    sorts = (column_and_size(units) * len(Method) + units.rows["method"]) * (not are_images)
-    codes, groups = np.unique(sorts, return_inverse=True)
-    workload = arrange(units, "compress", groups, list(map(str, codes)))
+def excerpts_of_raw(units: Units, raw: Blobs) -> Units:
+    sizes = np.minimum(raw.sizes, _EXCERPT_BYTES)
+    middles = Blobs(raw.data, raw.offsets + (raw.sizes - sizes) // 2, sizes).packed()
+    rows = units.rows.copy()
+    rows["weight"] *= raw.sizes / sizes
+    rows["offset"], rows["method"] = middles.offsets, Method.none
+    rows["stream_size"] = rows["raw_size"] = sizes
+    return replace(units, rows=rows, data=middles.data)
 
-    def as_stored(codec: str) -> Blobs:
-        streams = workload.streams(codec)
-        kept = rules.kept_compressed(workload.units, streams.sizes)
-        return Blobs(streams.data, streams.offsets, streams.sizes * kept).packed()
 
-    to_meet_all = -(-len(workload.parts) // job.PARTS_A_WORKER)
-    effort = timing.Effort(max(to_meet_all, _FEWEST_PROCESSES), values=3)
-    measured = timing.measure(workload, kernels, effort, streams=as_stored, progress=progress)
-    for failure in measured.failures:
-        raise KernelError(f"{failure.kernel} {failure.problem}")
-    owners = units.rows["origin"] * (not are_images)
-    amounts = units.rows["weight"] * units.raw_sizes
-    rates = {
-        (kernel.codec, kernel.op): np.bincount(owners, amounts * by_group[groups])
-        / np.bincount(owners, amounts)
-        for kernel, by_group in zip(kernels, _seconds_a_byte(measured), strict=True)
-    }
-    return {
-        name: {"none": Cost()}
-        | {k.codec: Cost(*(float(rates[k.codec, op][owner]) for op in OPS)) for k in kernels}
-        for owner, name in enumerate([None] if are_images else units.origins)
-    }
+def _choose(strata: Array, sizes: Array) -> Array:
+    """Some units of every stratum, in order of stratum, within the budget where that can be."""
+    level = fair_level(np.bincount(strata, sizes).tolist(), _TIMED_BYTES)
+    order = np.lexsort((scramble(np.arange(len(strata))), strata))
+    before = np.cumsum(sizes[order]) - sizes[order]
+    firsts = strata[order].searchsorted(strata[order])
+    return np.asarray(order[before - before[firsts] < level])
+
+
+class _Pass:
+    """One kernel over the chosen units, timed stratum by stratum."""
+
+    def __init__(self, kernel: Kernel, source: Blobs, raw_sizes: Array, strata: Array) -> None:
+        capacities, is_called = kernel.capacities(raw_sizes), source.sizes > 0
+        self._entry = kernel.load()
+        self._source = source.data
+        self._target = np.ones(capacities.max(), np.uint8)
+        self._calls = source.jobs(capacities)[is_called]
+        self._edges = strata[is_called].searchsorted(np.arange(strata[-1] + 2)).tolist()
+
+    def _seconds(self, calls: Array) -> float:
+        """The elapsed time, unless the CPU clock shows that another process had the core."""
+        if not len(calls):
+            return 0
+        results = np.empty(len(calls), np.int64)
+        started = time.thread_time()
+        elapsed = loop.run(self._entry, calls, self._source, self._target, results)
+        return min(elapsed, time.thread_time() - started)
+
+    def run(self) -> list[float]:
+        bounds = zip(self._edges, self._edges[1:], strict=False)
+        return [self._seconds(self._calls[first:end]) for first, end in bounds]
+
+
+@dataclass
+class ServerTimer:
+    """Times PostgreSQL's own pglz and the system's libraries."""
+
+    pg: StrPath | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def _kernel(self, codec: str, op: Op) -> Kernel:
+        if codec != "pglz":
+            return system.kernel(codec, op)
+        lineup = registry.reference(op, self.pg)
+        self.notes += [note for note in lineup.notes if note not in self.notes]
+        return lineup.kernels[0]
+
+    def _passes(self, timed: Units, strata: Array, codec: str) -> list[_Pass]:
+        raw = timed.streams
+        streams = codecs.compress(codec, raw)
+        kept_sizes = np.where(rules.kept_compressed(timed, streams.sizes), streams.sizes, 0)
+        kept = replace(streams, sizes=kept_sizes)
+        return [
+            _Pass(self._kernel(codec, "compress"), raw, raw.sizes, strata),
+            _Pass(self._kernel(codec, "decompress"), kept, raw.sizes, strata),
+        ]
+
+    def __call__(self, units: Units, groups: Array, names: Sequence[str]) -> list[Costs]:
+        # Speed depends on size, and on whether the server found a unit worth compressing.
+        size_classes = np.searchsorted(SIZE_EDGES, units.raw_sizes)
+        traits = np.column_stack([groups, size_classes, units.rows["method"]])
+        sorts, strata = np.unique(traits, axis=0, return_inverse=True)
+        chosen = _choose(strata, np.minimum(units.raw_sizes, _EXCERPT_BYTES))
+        timed = excerpts(units.select(chosen))
+        passes = [each for name in names for each in self._passes(timed, strata[chosen], name)]
+        # The kernels take turns, so that a drift of the machine reaches them all alike.
+        seconds = np.median([[each.run() for each in passes] for _ in range(_PASSES)], axis=0)
+        rates = seconds / np.bincount(strata[chosen], timed.raw_sizes)
+        amounts = np.bincount(strata, units.rows["weight"] * units.raw_sizes)
+        owners = sorts[:, 0]
+        totals = np.array([np.bincount(owners, amounts * rate) for rate in rates])
+        by_group = (totals / np.bincount(owners, amounts)).T.reshape(-1, len(names), 2)
+        return [
+            {"none": Cost()} | {name: Cost(*pair) for name, pair in zip(names, pairs, strict=True)}
+            for pairs in by_group.tolist()
+        ]
+
+
+def server_costs(units: Units, names: Sequence[str], pg: StrPath | None, notes: list[str]) -> Costs:
+    """For all of these units as one group."""
+    return ServerTimer(pg, notes)(units, np.zeros(len(units), np.intp), names)[0]

@@ -1,18 +1,9 @@
-"""A recommendation, and words for its reason. docs/advice.md gives the rules."""
+"""What the rules for WAL and for columns share: two thresholds, and words for a reason."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from replay.results.advise_recommendation import Recommendation
 
 WORTH_LESS_CPU = 0.8
 TOLERATED_GROWTH = 1.25
-
-
-class Recommendation(NamedTuple):
-    subject: str
-    change_to: str | None
-    reason: str
-    sql: Sequence[str] = ()
-    decided: bool = True  # False where the input cannot say whether a change is worth making.
 
 
 def withheld(subject: str, units: str) -> Recommendation:

@@ -1,5 +1,6 @@
 """Advice for an input."""
 
+import msgspec
 import numpy as np
 
 from replay.errors import InputError
@@ -61,12 +62,13 @@ def advise(
     image_costs: costs.Costs = {}
     if len(images):
         names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in libraries.versions())]
-        image_costs = costs.measure(images, costs.server_kernels(names, pg, notes), progress)[None]
+        image_costs = costs.server_costs(images, names, pg, notes)
     for_wal, recommendation = wal.advise(images, summary, image_costs, progress=progress)
     if recommendation:
         recommendations.append(recommendation)
     if len(datums):
-        rates = costs.measure(datums, costs.server_kernels(["pglz", "lz4"], pg, notes), progress)
+        timed = costs.ServerTimer(pg, notes)(datums, datums.rows["origin"], ["pglz", "lz4"])
+        rates = dict(zip(datums.origins, timed, strict=True))
         progress("compressing values", None)
         columns = toast.predict(datums, summary, rates)
         if summary.datums_filtered:
@@ -89,7 +91,7 @@ def advise(
         "wal": for_wal,
         "columns": columns,
         "projection": measured and projection.project(measured, for_wal, columns),
-        "recommendations": [each._asdict() for each in recommendations],
+        "recommendations": [msgspec.to_builtins(each) for each in recommendations],
         "notes": notes,
     }
     return Result("advise", fields, _table(for_wal, columns))

@@ -97,7 +97,7 @@ def _column(
     }
 
 
-def predict(datums: Units, summary: Summary, costs: Mapping[Origin | None, Costs]) -> list[Json]:
+def predict(datums: Units, summary: Summary, costs: Mapping[Origin, Costs]) -> list[Json]:
     streams = sizes.stream_sizes(datums, list(METHODS))
     predicted = {method: _column_sizes(datums, method, streams[method]) for method in METHODS}
     facts = {column.origin: column for column in summary.columns}

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from replay.jobs.advice.recommendation import (
     TOLERATED_GROWTH,
     WORTH_LESS_CPU,
-    Recommendation,
     change,
     cpu_change,
 )
 from replay.jobs.advice.toast import METHODS, NO_GAIN
 from replay.model.units import Origin
+from replay.results.advise_recommendation import Recommendation
 from replay.system.files import Json
 
 _WORTH_COMPRESSING = 0.75

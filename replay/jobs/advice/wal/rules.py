@@ -3,11 +3,11 @@
 from replay.jobs.advice.recommendation import (
     TOLERATED_GROWTH,
     WORTH_LESS_CPU,
-    Recommendation,
     change,
     cpu_change,
     withheld,
 )
+from replay.results.advise_recommendation import Recommendation
 from replay.system.files import Json
 
 _WORTH_SAVING = 0.95

@@ -3,11 +3,12 @@
 from typing import Literal
 
 from replay.jobs.advice.costs import Costs
-from replay.jobs.advice.recommendation import Recommendation, withheld
+from replay.jobs.advice.recommendation import withheld
 from replay.jobs.advice.wal import predict, rules
 from replay.model.selection import EVERYTHING
 from replay.model.summary import Summary
 from replay.model.units import Units
+from replay.results.advise_recommendation import Recommendation
 from replay.sources.wal_plan import WalPlan
 from replay.system.files import Json
 from replay.system.progress import Progress, silent
