@@ -17,6 +17,10 @@ class CorruptStreamError(InputError, ValueError):
     """A compressed stream does not decode to its stated size."""
 
 
+class OutputError(ReplayError):
+    """An output cannot be written, or would replace an input."""
+
+
 class UnavailableError(ReplayError):
     """A program or library is missing. The message names the remedy."""
 

@@ -1,6 +1,7 @@
 """The command line. It only parses and prints, and imports the rest when a command runs."""
 
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -11,9 +12,8 @@ from typing import NoReturn
 import click
 
 from replay import __version__
-from replay.cli import advise, bench, capture, case, doctor, kernels, profile, report, scan
 from replay.errors import ReplayError
-from replay.report.document import printable
+from replay.results.kinds import COMMANDS
 from replay.system import processes
 
 
@@ -27,8 +27,8 @@ def cli() -> None:
     """
 
 
-for _module in (bench, scan, capture, profile, advise, case, report, kernels, doctor):
-    cli.add_command(_module.command)
+for _name in COMMANDS:
+    cli.add_command(importlib.import_module(f"replay.cli.{_name}").command)
 
 
 def _with_command_first(arguments: list[str]) -> list[str]:
@@ -57,6 +57,8 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
+    from replay.report.words import printable
+
     click.echo(f"replay: {printable(message)}", err=True)
     sys.exit(status)
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from replay.cli import options, output
-from replay.system.files import check_output, check_output_folder
+from replay.system.outputs import Guard, check_output, check_output_folder
 
 
 @click.command("bench")
@@ -49,11 +49,10 @@ def command(
 
     effort = options.effort_name(fast, rigorous)
     if suite:
-        files = (spec.split(",")[0] for spec in settings["kernels"])
-        check_output(suite, filter(None, [*inputs, *files, settings["baseline"]]))
+        check_output(suite)
     if split:
         check_output_folder(split)
-    with output.progress_bar() as progress:
+    with Guard(suite), output.progress_bar() as progress:
         result = benchmark(inputs, effort=effort, progress=progress, **settings)
     try:
         if suite:

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from replay.cli import options, output
-from replay.system.files import check_output_folder
+from replay.system.outputs import check_output_folder
 
 
 @click.command("case")

@@ -11,7 +11,7 @@ from replay.errors import ReplayError
 from replay.kernels.kernel import Kernel, Op
 from replay.model.blobs import Convention
 from replay.postgres.installation import Installation
-from replay.system import processes
+from replay.system import outputs, processes
 from replay.system.files import lasting_scratch_folder
 
 _SHIM = Path(__file__).with_name("shim")
@@ -66,6 +66,7 @@ def user_kernel(spec: str, op: Op) -> Kernel:
     path = Path(file).resolve()
     if not path.is_file():
         raise ReplayError(f"{file}: no such file")
+    outputs.note_input(path)
     if path.suffix.lower() == ".c":
         try:
             flags = [*_FLAGS, *shlex.split(options.get("cflags", ""))]

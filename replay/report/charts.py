@@ -8,7 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from replay.report.document import Chart, Point, printable, size
+from replay.report.words import printable, size
+from replay.results.document import Chart, Point
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",

@@ -8,7 +8,8 @@ import jinja2
 from markupsafe import Markup
 
 from replay.report import charts, flame
-from replay.report.document import Chart, Document, Flame, printable
+from replay.report.words import cells, printable
+from replay.results.document import Chart, Document, Flame
 
 
 def page(documents: Sequence[Document]) -> str:
@@ -28,5 +29,5 @@ def page(documents: Sequence[Document]) -> str:
     environment.tests["kind"] = lambda block, name: type(block).__name__ == name
     template = resources.files(__package__).joinpath("page.html.jinja").read_text()
     return environment.from_string(template).render(
-        documents=documents, drawn=drawn, flame_script=Markup(flame.script())
+        documents=documents, drawn=drawn, cells=cells, flame_script=Markup(flame.script())
     )

@@ -1,20 +1,36 @@
 """Saved results as a report to share."""
 
+import importlib.util
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from replay.errors import InputError, ReplayError
 from replay.report import text, views
 from replay.report.document import Document
 from replay.report.views import profile as profile_view
+from replay.results import saved
 from replay.results import untyped as results
+from replay.results.base import Result as TypedResult
+from replay.results.report import ReportResult, ReportSection
 from replay.results.untyped import Result
-from replay.system.files import Json, StrPath, check_output, write_text
+from replay.system.files import Json, StrPath
+from replay.system.outputs import Guard, check_output, write_text
 
 _TEXTS = {"md": text.markdown, "txt": text.mail, "csv": text.comma_separated}
 FORMATS = ("html", *_TEXTS)
+
+
+def _load(source: Any) -> Any:
+    if isinstance(source, TypedResult):
+        return source
+    document = results.load(source)
+    if importlib.util.find_spec(f"replay.results.{document['result']}"):
+        return saved.load_any(source)
+    return document
 
 
 def _with_provenance(result: Json) -> Document:
@@ -29,7 +45,7 @@ def _with_provenance(result: Json) -> Document:
     return replace(document, notes=[*document.notes, *notes])
 
 
-def _render(loaded: Sequence[Json], form: str) -> tuple[list[Document], str]:
+def _render(loaded: Sequence[Any], form: str) -> tuple[list[Document], str]:
     documents = list(map(_with_provenance, loaded))
     profiles = [result for result in loaded if result["result"] == "profile"]
     if len(profiles) == 2:
@@ -42,18 +58,19 @@ def _render(loaded: Sequence[Json], form: str) -> tuple[list[Document], str]:
     return documents, html.page(documents)
 
 
-def write_report(
-    sources: StrPath | Result | Sequence[StrPath | Result], output: StrPath, form: str | None = None
-) -> Result:
+def write_report(sources: Any, output: StrPath, form: str | None = None) -> ReportResult:
     """`form` is html, md, txt or csv; by default, the suffix of `output`."""
     suffix = Path(output).suffix.lower().lstrip(".")
     form = form or {"htm": "html", "markdown": "md"}.get(suffix, suffix)
     if form not in FORMATS:
         raise ReplayError(f"{output}: end it in .{', .'.join(FORMATS)}, or give --format")
-    sources = [sources] if isinstance(sources, str | os.PathLike | Result) else sources
-    paths = [source for source in sources if not isinstance(source, Result)]
-    check_output(output, paths)
-    loaded = list(map(results.load, sources))
+    sources = (
+        [sources] if isinstance(sources, str | os.PathLike | Result | TypedResult) else sources
+    )
+    paths = [source for source in sources if not isinstance(source, Result | TypedResult)]
+    with Guard(output):
+        check_output(output)
+        loaded = list(map(_load, sources))
     try:
         documents, rendered = _render(loaded, form)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
@@ -62,5 +79,5 @@ def write_report(
         names = ", ".join(map(str, paths))
         raise InputError(f"{names}: a result is incomplete or was edited: {error!r}") from error
     write_text(output, rendered)
-    rows = [{"title": document.title, "answer": document.answer} for document in documents]
-    return Result("report", {"format_written": form, "sections": rows}, rows)
+    rows = [ReportSection(document.title, document.answer) for document in documents]
+    return ReportResult(format_written=form, sections=rows)

@@ -7,9 +7,10 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from replay.report.document import Code, Column, Document, Table, printable
+from replay.report import words
+from replay.report.words import printable
+from replay.results.document import INTERVAL_FORMATS, Cell, Code, Document, Heading, Table
 
 MAIL_WIDTH = 72
 _NARROWEST = 12
@@ -28,13 +29,13 @@ def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
     body = [max((_width(row[i]) for row in cells), default=0) for i in range(len(table.columns))]
     headers = [column.header for column in table.columns]
     widths = [max(needed, len(header)) for needed, header in zip(body, headers, strict=True)]
-    words = [max(map(len, header.split()), default=0) for header in headers]
+    longest_words = [max(map(len, header.split()), default=0) for header in headers]
     wraps = [column.format is None for column in table.columns]
     for floors in (
-        list(map(max, body, words)),
+        list(map(max, body, longest_words)),
         [
             max(w, min(b, _NARROWEST) if text else b)
-            for w, b, text in zip(words, body, wraps, strict=True)
+            for w, b, text in zip(longest_words, body, wraps, strict=True)
         ],
     ):
         while sum(widths) + 2 * (len(widths) - 1) > width:
@@ -45,7 +46,7 @@ def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
     return widths
 
 
-def _halves(columns: Sequence[Column]) -> tuple[list[Column], list[Column]] | None:
+def _halves(columns: Sequence[Heading]) -> tuple[list[Heading], list[Heading]] | None:
     """Each has the columns that name a row, and an interval stays with its value."""
     names = max(next((n for n, column in enumerate(columns) if column.format), 1), 1)
     cuts = [n for n in range(names + 1, len(columns)) if not columns[n].key.endswith("interval")]
@@ -56,7 +57,7 @@ def _halves(columns: Sequence[Column]) -> tuple[list[Column], list[Column]] | No
 
 
 def _table_lines(table: Table, width: int) -> Iterator[str]:
-    cells = table.cells()
+    cells = words.cells(table)
     widths = _widths(table, cells, width)
     too_wide = sum(widths) + 2 * (len(widths) - 1) > width
     if too_wide and (halves := _halves(table.columns)):
@@ -119,7 +120,7 @@ def markdown(document: Document) -> str:
     parts = [f"## {_markdown_text(document.title)}", _markdown_text(document.answer)]
     for block in document.blocks:
         if isinstance(block, Table):
-            rows = [[c.header for c in block.columns], *block.cells()]
+            rows = [[c.header for c in block.columns], *words.cells(block)]
             lines = ["| " + " | ".join(map(_markdown_text, row)) + " |" for row in rows]
             lines.insert(
                 1, "|" + "|".join("--:" if c.format else "---" for c in block.columns) + "|"
@@ -133,11 +134,21 @@ def markdown(document: Document) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _csv_cell(value: Any) -> Any:
-    # A spreadsheet would run a name that starts like a formula.
-    if isinstance(value, str):
-        return "'" * bool(re.match(r"\s*[=+\-@]", value)) + printable(value)
-    return value
+def _csv_text(text: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return printable(f"'{text}" if re.match(r"\s*[=+\-@]", text) else text)
+
+
+def _csv_headers(column: Heading) -> list[str]:
+    if column.format in INTERVAL_FORMATS:
+        return [f"{column.key}_low", f"{column.key}_high"]
+    return [_csv_text(column.key)]
+
+
+def _csv_cells(column: Heading, cell: Cell) -> Sequence[Cell]:
+    if column.format in INTERVAL_FORMATS:
+        return cell if isinstance(cell, list) else [None, None]
+    return [_csv_text(cell) if isinstance(cell, str) else cell]
 
 
 def comma_separated(document: Document) -> str:
@@ -145,14 +156,9 @@ def comma_separated(document: Document) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
     for table in (block for block in document.blocks if isinstance(block, Table)):
-        keys = [column.key for column in table.columns]
-        pairs = {k for k in keys if any(isinstance(row.get(k), list) for row in table.rows)}
-        writer.writerow([_csv_cell(table.title)])
-        writer.writerow(
-            k + end for k in keys for end in (("_low", "_high") if k in pairs else ("",))
-        )
+        writer.writerow([_csv_text(table.title)])
+        writer.writerow(header for column in table.columns for header in _csv_headers(column))
         for row in table.rows:
-            values = [(row.get(k) or [None, None]) if k in pairs else [row.get(k)] for k in keys]
-            writer.writerow(_csv_cell(value) for group in values for value in group)
+            writer.writerow(cell for c in table.columns for cell in _csv_cells(c, row.get(c.key)))
         writer.writerow([])
     return out.getvalue()

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from replay.errors import InputError
-from replay.system import machine
-from replay.system.files import Json, StrPath, write_text
+from replay.results.base import plain
+from replay.results.machine import this_machine
+from replay.system import outputs
+from replay.system.files import Json, StrPath
+from replay.system.outputs import write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,10 +30,12 @@ class Result:
     table: list[Json] = field(repr=False)
 
     def __getitem__(self, key: str) -> Any:
-        return self.fields[key]
+        return plain(self.fields[key])
 
     def to_json(self) -> Json:
-        return {"result": self.name, "format": VERSION, "machine": machine.describe()} | self.fields
+        return dict(
+            plain({"result": self.name, "format": VERSION, "machine": this_machine()} | self.fields)
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
         """The main table."""
@@ -53,6 +58,7 @@ def _file_of(path: StrPath) -> Path:
 
 def read_json(path: StrPath) -> Json:
     path = _file_of(path)
+    outputs.note_input(path)
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path}: larger than any saved result")

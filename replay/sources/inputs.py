@@ -14,6 +14,7 @@ from replay.model.units import PAGE_SIZE, format_lsn
 from replay.sources import relation, wal_pieces, wal_plan
 from replay.sources.streams import Source
 from replay.sources.wal_pieces import Header, Piece
+from replay.system import outputs
 from replay.system.files import StrPath, scratch_folder
 
 _DEEPEST_PACKING = 4
@@ -63,6 +64,7 @@ def list_files(paths: Sequence[StrPath]) -> Iterator[File]:
                 inside = (inner for inner in path.iterdir() if inner.name != "lost+found")
                 stack += [(inner, False) for inner in sorted(inside, reverse=True)]
             elif stat.S_ISREG(status.st_mode):
+                outputs.note_input(path)
                 full = path.absolute()
                 folder, name = map(_printable, (full.parent.name, full.name))
                 yield File(Source(full, label), folder, name, named_by_user)

@@ -1,77 +1,78 @@
-"""Outputs that appear whole or not at all, and private scratch space."""
+"""Private scratch space under TMPDIR."""
 
+import atexit
 import contextlib
+import errno
 import functools
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from replay.errors import ReplayError
+from replay.errors import OutputError, ReplayError, UnavailableError
+from replay.system import janitor
 
 StrPath = str | os.PathLike[str]
 Json = dict[str, Any]
 
-_NEVER_READ = (".json", ".html", ".md", ".txt", ".csv")  # Passed over in a folder of inputs.
+_NEARLY_FULL_BYTES = 64 << 10
+_OUT_OF_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 
 
-def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
-    """Refuse, before any long work, an output that cannot or must not be written."""
-    path = Path(path)
-    if path.exists():
-        if not path.is_file():
-            raise ReplayError(f"{path}: is not a regular file, so it cannot be the output")
-        for given in map(Path, inputs):
-            inside = given.is_dir() and path.resolve().is_relative_to(given.resolve())
-            inside = inside and path.suffix not in _NEVER_READ
-            if inside or (given.exists() and path.samefile(given)):
-                raise ReplayError(f"{path}: the output would replace an input")
-    if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
-        raise ReplayError(f"{path}: its folder is missing or not writable")
-
-
-def check_output_folder(path: StrPath) -> None:
-    existing = next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ReplayError(f"{existing}: is not a folder that can be written")
+def unfit_tmpdir(problem: str, wanted: str) -> UnavailableError:
+    return UnavailableError(
+        f"the temporary folder {tempfile.gettempdir()} {problem}; set TMPDIR to {wanted}"
+    )
 
 
 @contextlib.contextmanager
-def atomic_output(path: StrPath, *, private: bool = False) -> Iterator[Path]:
-    """Yield a path to write, which replaces `path` only if the block succeeds."""
-    check_output(path)
-    path = Path(path).resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".replay-", dir=path.parent) as folder:
-            # A name of our own, so that no library picks a format by the suffix.
-            draft = Path(folder, "draft")
-            draft.touch(0o600 if private else 0o666)
-            yield draft
-            with draft.open("rb") as written:
-                os.fsync(written.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise ReplayError(f"{path}: not written: {error.strerror or error}") from error
+def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+    """An owner-only folder that is gone after the block, even if this process is killed."""
+    janitor.start()
+    folder = tempfile.TemporaryDirectory(prefix=prefix, dir=parent)
+    with janitor.removing_folder(folder.name), folder:
+        yield Path(folder.name).absolute()
 
 
-def write_text(path: StrPath, text: str) -> None:
-    with atomic_output(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+def _ran_out_of_room(error: Exception, folder: Path) -> bool:
+    """Other programs write here too, and each has its own way to fail on a full disk."""
+    if isinstance(error, OutputError) or "TMPDIR" in str(error):
+        return False
+    says_so = any(words in str(error) for words in _OUT_OF_ROOM)
+    return says_so or shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """An owner-only folder that is gone after the block."""
-    with tempfile.TemporaryDirectory(prefix="replay-") as folder:
-        yield Path(folder)
+    """An owner-only folder under TMPDIR. A failure for lack of room in it says so."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            folder = cleanup.enter_context(temporary_folder("replay-"))
+        except OSError as error:
+            raise unfit_tmpdir(f"cannot be written ({error.strerror})", "another") from error
+        try:
+            yield folder
+        except (OSError, ReplayError) as error:
+            if _ran_out_of_room(error, folder):
+                raise unfit_tmpdir("is full", "a folder with more room") from error
+            raise
 
 
 @functools.cache
-def _process_scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="replay-")
+def _process_scratch() -> Path:
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    return cleanup.enter_context(scratch_folder())
+
+
+def check_scratch_runs_code() -> None:
+    if os.statvfs(tempfile.gettempdir()).f_flag & os.ST_NOEXEC:
+        raise unfit_tmpdir("is mounted noexec", "a folder from which libraries may be loaded")
 
 
 def lasting_scratch_folder() -> Path:
-    """An owner-only folder that is gone when this process ends."""
-    return Path(tempfile.mkdtemp(dir=_process_scratch().name))
+    """An owner-only folder for libraries that we build. It is gone when this process ends."""
+    check_scratch_runs_code()
+    return Path(tempfile.mkdtemp(dir=_process_scratch()))

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from replay.errors import ReplayError, UnavailableError
+from replay.system import janitor
 from replay.system.files import StrPath
 
-_GRACE_SECONDS = 5
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # Its idle threads spin, and we need none.
 
 
@@ -46,20 +46,21 @@ def last_lines(text: str, count: int = 8) -> str:
 def child(
     command: Sequence[StrPath], *, stop: signal.Signals = signal.SIGKILL, **options: Any
 ) -> Iterator[subprocess.Popen[Any]]:
-    """Start a process in a group of its own, and end that group on leaving."""
+    """Start a process in a group of its own, and end that group on leaving or on our death."""
     options.setdefault("stdin", subprocess.DEVNULL)
+    janitor.start()
     try:
         process = subprocess.Popen(command, start_new_session=True, **options)
     except OSError as error:
         raise UnavailableError(f"cannot run {command[0]}: {error.strerror}") from error
-    with process:
+    with janitor.ending_group(process.pid, stop), process:
         try:
             yield process
         finally:
             if stop != signal.SIGKILL and process.poll() is None:
                 process.send_signal(stop)
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(_GRACE_SECONDS)
+                    process.wait(janitor.GRACE_SECONDS)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

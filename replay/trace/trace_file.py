@@ -13,7 +13,8 @@ from replay.errors import InputError
 from replay.model.blobs import Array, Blobs, spans
 from replay.model.summary import Summary
 from replay.model.units import LARGEST_UNIT, PAGE_SIZE, Kind, Mark, Method, Origin, Units
-from replay.system.files import StrPath, atomic_output
+from replay.system.files import StrPath
+from replay.system.outputs import atomic_output
 
 VERSION = 1
 _BATCH_BYTES = 16 << 20

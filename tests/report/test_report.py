@@ -7,7 +7,7 @@ from selenium.webdriver import ActionChains
 import replay
 from replay.errors import InputError
 from replay.report import text
-from replay.report.document import Column, Document, Table
+from replay.results.document import Document, Heading, Table
 from tests.support import ROOT, TRACE, cli
 
 HOSTILE = "</text></title><script>document.title='taken'</script>&$a_{$\"|\x1b[2J"
@@ -130,10 +130,13 @@ def test_results_of_format_1_still_open(tmp_path):
 
 
 def test_a_table_that_is_split_keeps_its_row_names_and_intervals():
-    columns = [Column("name", "name"), Column("arm", "arm")]
+    columns = [Heading("name", "name"), Heading("arm", "arm")]
     for key in "abc":
-        columns += [Column(key, key, str), Column(f"{key}_interval", f"{key}_interval", str)]
-    row = {column.key: "9" * 15 for column in columns} | {"name": "x", "arm": "y"}
+        columns += [
+            Heading(key, key, "number"),
+            Heading(f"{key}_interval", f"{key}_interval", "number"),
+        ]
+    row = {column.key: 10**11 for column in columns} | {"name": "x", "arm": "y"}
     mail = text.mail(Document("", "", [Table("", columns, [row])], []))
     headers = [line.split() for line in mail.splitlines() if "interval" in line]
     assert headers == [["name", "arm", key, f"{key}_interval"] for key in "abc"]

@@ -14,8 +14,8 @@ from replay.jobs.bench.workload import HONEST_SIZE, By, Workload
 from replay.jobs.scan.result import describe_input
 from replay.kernels import registry, rules
 from replay.kernels.kernel import Op
+from replay.results.machine import this_machine
 from replay.results.untyped import Result
-from replay.system import machine
 from replay.system.files import Json, StrPath, scratch_folder
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Paths, Reading, as_list
@@ -182,4 +182,4 @@ def benchmark(
 
 
 def _differs(baseline: compare.Baseline, key: str) -> bool:
-    return bool(baseline.result["machine"].get(key) != machine.describe()[key])
+    return bool(baseline.result["machine"].get(key) != getattr(this_machine(), key))

@@ -3,19 +3,20 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from replay.jobs.scan.result import scan_result
+from replay.jobs.scan.result import capture_result
 from replay.model.sampling import Sampler
 from replay.model.summary import Summary
 from replay.model.units import Units
-from replay.results.untyped import Result
-from replay.system.files import StrPath, check_output
+from replay.results.capture import CaptureResult
+from replay.system.files import StrPath
+from replay.system.outputs import Guard, check_output
 from replay.trace import trace_file
-from replay.trace.reading import Paths, Reading, as_list, open_stream
+from replay.trace.reading import Paths, Reading, open_stream
 
 
-def write_trace(output: StrPath, batches: Iterable[Units], summary: Summary) -> Result:
+def write_trace(output: StrPath, batches: Iterable[Units], summary: Summary) -> CaptureResult:
     written = trace_file.write(output, batches, summary)
-    return scan_result(summary, "capture", units=written)
+    return capture_result(summary, written)
 
 
 def _sampled(batches: Iterable[Units], budget: int, seed: int) -> Iterator[Units]:
@@ -32,11 +33,14 @@ def capture_files(
     reading: Reading | None = None,
     budget: int | None = None,
     seed: int = 0,
-) -> Result:
+) -> CaptureResult:
     """All units of any input, or with `budget` a sample of about that many raw bytes."""
-    check_output(output, as_list(source))
+    check_output(output)
     reading = reading or Reading()
-    with open_stream(source, replace(reading, datums=reading.datums is not False)) as stream:
+    with (
+        Guard(output),
+        open_stream(source, replace(reading, datums=reading.datums is not False)) as stream,
+    ):
         batches = stream.batches()
         return write_trace(
             output, _sampled(batches, budget, seed) if budget else batches, stream.summary

@@ -14,9 +14,10 @@ from replay.model.units import DATUM_KINDS, Units
 from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.postgres.connection import Connection, read_only
-from replay.results.untyped import Result
+from replay.results.capture import CaptureResult
 from replay.sources.server import catalog
-from replay.system.files import StrPath, atomic_output, check_output
+from replay.system.files import StrPath
+from replay.system.outputs import atomic_output, check_output
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Reading, open_stream
 
@@ -48,7 +49,7 @@ def capture_pgbench(
     seed: int = 0,
     pg: StrPath | None = None,
     progress: Progress = silent,
-) -> Result:
+) -> CaptureResult:
     """Run pgbench on a throw-away cluster; one transaction in twenty writes a document."""
     check_output(output)
     found = installation.find(pg)

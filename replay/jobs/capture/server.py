@@ -10,11 +10,12 @@ from replay.model.selection import EVERYTHING, Selection
 from replay.model.summary import Summary
 from replay.model.units import Units, format_lsn
 from replay.postgres.connection import Connection, read_only
-from replay.results.untyped import Result
+from replay.results.capture import CaptureResult
 from replay.sources.server import catalog
 from replay.sources.server import wal as server_wal
 from replay.sources.server.tables import TableReader
-from replay.system.files import StrPath, check_output, scratch_folder
+from replay.system.files import StrPath, scratch_folder
+from replay.system.outputs import check_output
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Paths, Reading, fingerprinted, open_stream
 
@@ -58,7 +59,7 @@ def capture_server(
     budget: int = DEFAULT_BUDGET,
     seed: int = 0,
     progress: Progress = silent,
-) -> Result:
+) -> CaptureResult:
     """The large values of the selected tables, within `budget` stored bytes, and maybe WAL."""
     check_output(output)
     if not wal_seconds and (selection.has_lsn_range or not selection.allows_datums):

@@ -16,10 +16,10 @@ from replay.jobs.profile.run import Profiler, profile_replay
 from replay.kernels import registry
 from replay.postgres import installation
 from replay.postgres.cluster import temporary_cluster
-from replay.results.untyped import Result
+from replay.results.doctor import Check, DoctorResult
 from replay.sources.streams import load_libarchive
 from replay.system import libraries, processes
-from replay.system.files import Json, StrPath, scratch_folder
+from replay.system.files import StrPath, scratch_folder
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Reading
 
@@ -85,8 +85,8 @@ def _tuning() -> str:
     return "`pyperf system show` has no advice"
 
 
-def doctor(pg: StrPath | None = None, progress: Progress = silent) -> Result:
-    rows: list[Json] = []
+def doctor(pg: StrPath | None = None, progress: Progress = silent) -> DoctorResult:
+    rows: list[Check] = []
     with scratch_folder() as folder:
         payload = folder / "payload"
         payload.write_bytes(_payload())
@@ -103,7 +103,7 @@ def doctor(pg: StrPath | None = None, progress: Progress = silent) -> Result:
         for name, check in checks.items():
             progress(f"checking {name}", len(rows) / len(checks))
             try:
-                rows.append({"check": name, "ok": True, "detail": check()})
+                rows.append(Check(name, ok=True, detail=check()))
             except ReplayError as error:
-                rows.append({"check": name, "ok": False, "detail": str(error)})
-    return Result("doctor", {"checks": rows}, rows)
+                rows.append(Check(name, ok=False, detail=str(error)))
+    return DoctorResult(checks=rows)

@@ -5,11 +5,11 @@ from typing import get_args
 from replay.errors import ReplayError
 from replay.kernels import registry
 from replay.kernels.kernel import Op
-from replay.results.untyped import Result
+from replay.results.kernels import KernelsResult, ListedKernel
 from replay.system.files import StrPath
 
 
-def list_kernels(pg: StrPath | None = None) -> Result:
+def list_kernels(pg: StrPath | None = None) -> KernelsResult:
     rows = []
     for op in get_args(Op):
         registry.reference(op, pg)  # A --pg that does not work is an error, not a missing kernel.
@@ -18,7 +18,5 @@ def list_kernels(pg: StrPath | None = None) -> Result:
                 available, description = True, registry.resolve(name, op, pg).description
             except ReplayError as error:
                 available, description = False, str(error)
-            rows.append(
-                {"kernel": name, "op": op, "available": available, "description": description}
-            )
-    return Result("kernels", {"kernels": rows}, rows)
+            rows.append(ListedKernel(name, op, available, description))
+    return KernelsResult(kernels=rows)

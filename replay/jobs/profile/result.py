@@ -14,7 +14,8 @@ from replay.report import flame
 from replay.report.document import printable
 from replay.report.views import profile as view
 from replay.results import untyped as results
-from replay.system.files import Json, StrPath, write_text
+from replay.system.files import Json, StrPath
+from replay.system.outputs import write_text
 
 
 def _speedscope(stacks: Mapping[str, int], name: str) -> Json:

@@ -1,74 +1,100 @@
-"""What `scan` and `capture` report."""
+"""From a summary to what `scan` and `capture` report."""
+
+from msgspec.structs import asdict
 
 from replay.model.summary import Summary, Totals
 from replay.model.units import DATUM_KINDS, Kind, Method, format_lsn
-from replay.results.untyped import Result
-from replay.system.files import Json
+from replay.results.capture import CaptureResult
+from replay.results.scan import (
+    Amounts,
+    Contents,
+    DatumContents,
+    GroupAmounts,
+    ImageAmounts,
+    OriginAmounts,
+    ScanResult,
+    WalContents,
+)
 
 _TOP_RELATIONS = 10
 _IMAGES = (Kind.page_image,)
 
 
-def _amounts(totals: Totals, count_name: str = "count") -> Json:
-    return {
-        count_name: round(totals.units),
-        "stored_bytes": round(totals.stored_bytes),
-        "raw_bytes": round(totals.raw_bytes),
-    }
+def _amounts(totals: Totals) -> Amounts:
+    return Amounts(
+        count=round(totals.units),
+        stored_bytes=round(totals.stored_bytes),
+        raw_bytes=round(totals.raw_bytes),
+    )
 
 
-def _wal(summary: Summary) -> Json | None:
+def _image_amounts(totals: Totals) -> ImageAmounts:
+    rounded = _amounts(totals)
+    return ImageAmounts(
+        images=rounded.count, stored_bytes=rounded.stored_bytes, raw_bytes=rounded.raw_bytes
+    )
+
+
+def _wal(summary: Summary) -> WalContents | None:
     facts = summary.wal
     if facts is None:
         return None
-    images = summary.total(_IMAGES)
-    return {
-        "major": facts.major,
-        "segment_size": facts.segment_size or None,
-        "timelines": facts.timelines,
-        "records": facts.records,
-        "record_bytes": None if facts.records is None else facts.record_bytes,
-        "first_lsn": format_lsn(facts.first_lsn) if facts.first_lsn else None,
-        "last_lsn": format_lsn(facts.last_lsn) if facts.last_lsn else None,
-        "images": round(images.units),
-        "stored_image_bytes": round(images.stored_bytes),
-        "raw_image_bytes": round(images.raw_bytes),
-        "by_method": {m.name: _amounts(summary.total(_IMAGES, m.name), "images") for m in Method},
-        "filtered": summary.images_filtered,
-        "gaps": facts.gaps,
-        "end": facts.end,
-    }
+    images = _amounts(summary.total(_IMAGES))
+    return WalContents(
+        major=facts.major,
+        segment_size=facts.segment_size or None,
+        timelines=facts.timelines,
+        records=facts.records,
+        record_bytes=None if facts.records is None else facts.record_bytes,
+        first_lsn=format_lsn(facts.first_lsn) if facts.first_lsn else None,
+        last_lsn=format_lsn(facts.last_lsn) if facts.last_lsn else None,
+        images=images.count,
+        stored_image_bytes=images.stored_bytes,
+        raw_image_bytes=images.raw_bytes,
+        by_method={m.name: _image_amounts(summary.total(_IMAGES, m.name)) for m in Method},
+        filtered=summary.images_filtered,
+        gaps=facts.gaps,
+        end=facts.end,
+    )
 
 
-def _datums(summary: Summary) -> Json:
+def _datums(summary: Summary) -> DatumContents:
     total = summary.total(DATUM_KINDS)
     methods = (Method.none, Method.pglz, Method.lz4)
-    return {
-        "searched": summary.searched_datums,
-        "count": round(total.units) if summary.searched_datums or total.units else None,
-        "by_method": {m.name: _amounts(summary.total(DATUM_KINDS, m.name)) for m in methods},
-        "inferred": round(total.inferred),
-        "rebuilt": round(total.rebuilt),
-        "filtered": summary.datums_filtered,
-        "incomplete": summary.incomplete_datums,
-    }
+    return DatumContents(
+        searched=summary.searched_datums,
+        count=round(total.units) if summary.searched_datums or total.units else None,
+        by_method={m.name: _amounts(summary.total(DATUM_KINDS, m.name)) for m in methods},
+        inferred=round(total.inferred),
+        rebuilt=round(total.rebuilt),
+        filtered=summary.datums_filtered,
+        incomplete=summary.incomplete_datums,
+    )
 
 
-def describe_input(summary: Summary) -> Json:
-    origins = list(summary.by_origin(tuple(Kind)).items())
-    return {
-        "digest": summary.digest,
-        "wal": _wal(summary),
-        "datums": _datums(summary),
-        "slices": _amounts(summary.total((Kind.slice,))),
-        "estimated": summary.estimated,
-        "top_relations": [
-            origin._asdict() | _amounts(totals) for origin, totals in origins[:_TOP_RELATIONS]
+def describe_input(summary: Summary) -> Contents:
+    largest = list(summary.by_origin(tuple(Kind)).items())[:_TOP_RELATIONS]
+    return Contents(
+        digest=summary.digest,
+        wal=_wal(summary),
+        datums=_datums(summary),
+        slices=_amounts(summary.total((Kind.slice,))),
+        estimated=summary.estimated,
+        top_relations=[
+            OriginAmounts(**origin._asdict(), **asdict(_amounts(totals)))
+            for origin, totals in largest
         ],
-        "notes": summary.notes,
-    }
+        notes=summary.notes,
+    )
 
 
-def scan_result(summary: Summary, name: str = "scan", **extra: object) -> Result:
-    table = [group._asdict() | _amounts(totals) for group, totals in summary.groups.items()]
-    return Result(name, describe_input(summary) | extra, table)
+def scan_result(summary: Summary) -> ScanResult:
+    groups = [
+        GroupAmounts(**group._asdict(), **asdict(_amounts(totals)))
+        for group, totals in summary.groups.items()
+    ]
+    return ScanResult(**asdict(describe_input(summary)), groups=groups)
+
+
+def capture_result(summary: Summary, units: int) -> CaptureResult:
+    return CaptureResult(**asdict(scan_result(summary)), units=units)

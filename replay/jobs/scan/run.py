@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 
 from replay.jobs.scan.result import scan_result
 from replay.model.selection import EVERYTHING, Selection
-from replay.results.untyped import Result
+from replay.results.scan import ScanResult
 from replay.trace.reading import Paths, Reading, open_stream
 from replay.trace.trace import Trace
 
@@ -16,12 +16,12 @@ def scan(
     slice_size: str | int | None = None,
     datums: bool | None = None,
     executor: Executor | None = None,
-) -> Result:
+) -> ScanResult:
     """What an input holds, in bounded memory."""
     return summarise(source, Reading(selection, slice_size, datums, executor))
 
 
-def summarise(source: Paths | Trace, reading: Reading) -> Result:
+def summarise(source: Paths | Trace, reading: Reading) -> ScanResult:
     with open_stream(source, reading) as stream:
         for _ in stream.batches(keep_bytes=False):
             pass

@@ -1,16 +1,13 @@
-"""One view for each kind of result. Views read only JSON, so saved results look like new ones."""
+"""One view for each command. A view reads only the result, so a saved one looks like a new one."""
 
 import importlib
+from typing import Any
 
-from replay.report.document import Document
-from replay.system.files import Json
-
-_VIEWS = {"capture": "scan"} | {
-    name: name for name in ("scan", "bench", "kernels", "doctor", "profile", "advise", "case")
-}
+from replay.results.base import Result
+from replay.results.document import Document
 
 
-def document_of(result: Json) -> Document:
-    view = importlib.import_module(f"{__name__}.{_VIEWS[result['result']]}")
-    document: Document = view.document(result)
+def document_of(result: Result | Any) -> Document:
+    kind = result["result"] if isinstance(result, dict) else result.kind
+    document: Document = importlib.import_module(f"{__name__}.{kind}").document(result)
     return document

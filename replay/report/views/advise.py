@@ -1,5 +1,7 @@
 """What another setting would change."""
 
+from typing import Any
+
 from replay.model.units import Origin
 from replay.report.document import (
     Block,
@@ -25,7 +27,7 @@ _SHOWN_COLUMNS = 20
 _MIB = 1 << 20
 
 
-def _interval_column(key: str, rows: list[Json]) -> list[Column]:
+def _interval_column(key: str, rows: list[Json]) -> list[Any]:
     """Only where a sample left some doubt."""
     sampled = any(row[key] is None or row[key][0] != row[key][1] for row in rows)
     return [Column(key, "95% interval", between(size))] * sampled
@@ -64,7 +66,7 @@ def _wal(wal: Json, scanned: Json) -> list[Block]:
         Point(
             row["setting"],
             row["image_bytes"] / _MIB,
-            [end / _MIB for end in row["image_bytes_interval"] or []],
+            [end / _MIB for end in row["image_bytes_interval"] or []] or None,
         )
         for row in rows
     ]

@@ -1,29 +1,14 @@
 """A study, which lists its own tables and graphs."""
 
-from replay.report import document as shown
-from replay.report.document import Block, Chart, Column, Document, Point, Table
+from replay.report.document import Block, Chart, Document, Point, Table
 from replay.report.views import profile
+from replay.results.document import Heading
 from replay.system.files import Json
-
-_FORMATS: dict[str, shown.Format] = {
-    "figure": shown.figure,
-    "figures": lambda interval: "-".join(map(shown.figure, interval)),
-    "percent": shown.percent,
-    "percents": shown.between(shown.percent),
-    "plain": "{:g}".format,
-    "ratios": shown.ratios,
-    "seconds": shown.seconds,
-    "seen": shown.seen,
-    "size": shown.size,
-    "times": shown.times,
-}
 
 
 def _block(block: Json, profiles: Json) -> Block:
     if "table" in block:
-        columns = [
-            Column(key, header, *map(_FORMATS.get, form)) for key, header, *form in block["columns"]
-        ]
+        columns = [Heading(key, header, *form) for key, header, *form in block["columns"]]
         return Table(block["table"], columns, block["rows"])
     if "chart" in block:
         return Chart(block["chart"], block["unit"], [Point(*point) for point in block["points"]])

@@ -1,16 +1,19 @@
 """What works here."""
 
-from replay.report.document import Column, Document, Table
-from replay.system.files import Json
+from replay.report import words
+from replay.results.doctor import DoctorResult
+from replay.results.document import Column, Document, Table
 
 
-def document(result: Json) -> Document:
-    rows = [row | {"state": "ok" if row["ok"] else "see remedy"} for row in result["checks"]]
-    columns = [
-        Column("check", "check"),
-        Column("state", "state"),
-        Column("detail", "finding or remedy"),
-    ]
-    failed = [row["check"] for row in rows if not row["ok"]]
-    answer = f"To look at: {', '.join(failed)}." if failed else "Everything works."
-    return Document("This machine", f"{answer} No setting was changed.", [Table("", columns, rows)])
+def document(result: DoctorResult) -> Document:
+    checks = result.checks
+    table = Table.of(
+        "",
+        Column("check", "check", [check.check for check in checks]),
+        Column("state", "state", ["ok" if check.ok else "see remedy" for check in checks]),
+        Column("detail", "finding or remedy", [check.detail for check in checks]),
+    )
+    answer = "Everything works."
+    if failed := [check.check for check in checks if not check.ok]:
+        answer = f"The table gives a remedy for {words.listed(failed, len(failed))}."
+    return Document("This machine", f"{answer} No setting was changed.", [table])

@@ -1,17 +1,22 @@
 """What can be timed here."""
 
-from replay.report.document import Block, Column, Document, Table
-from replay.system.files import Json
+from replay.results.document import Column, Document, Table
+from replay.results.kernels import KernelsResult
 
 
-def document(result: Json) -> Document:
-    columns = [Column("kernel", "kernel"), Column("state", "state"), Column("description", "what")]
-    rows = [
-        row | {"state": "ready" if row["available"] else "missing"} for row in result["kernels"]
-    ]
-    tables: list[Block] = [
-        Table(f"--op {op}", columns, [row for row in rows if row["op"] == op])
-        for op in ("decompress", "compress")
-    ]
-    answer = "Also: a level, as in zstd:9, and your own FILE.c or FILE.so[,fn=NAME][,cflags=FLAGS]."
-    return Document("Kernels", answer, tables)
+def _table(result: KernelsResult, op: str) -> Table:
+    rows = [row for row in result.kernels if row.op == op]
+    return Table.of(
+        f"With --op {op}",
+        Column("kernel", "kernel", [row.kernel for row in rows]),
+        Column("state", "state", ["ready" if row.available else "missing" for row in rows]),
+        Column("description", "what it is", [row.description for row in rows]),
+    )
+
+
+def document(result: KernelsResult) -> Document:
+    answer = (
+        "A kernel is one implementation of a codec, and -k takes any of those below. It also takes "
+        "a level, as in zstd:9, and your own FILE.c or FILE.so[,fn=NAME][,cflags=FLAGS]."
+    )
+    return Document("Kernels", answer, [_table(result, "decompress"), _table(result, "compress")])
