@@ -57,7 +57,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from replay.report.words import printable
+    from replay.results.words import printable
 
     click.echo(f"replay: {printable(message)}", err=True)
     sys.exit(status)

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import pwd
+import re
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,9 +19,10 @@ from replay.errors import ReplayError, UnavailableError
 from replay.postgres.connection import one_line
 from replay.postgres.installation import Installation
 from replay.system import processes
-from replay.system.files import StrPath, scratch_folder
+from replay.system.files import StrPath, scratch_folder, temporary_folder, unfit_tmpdir
 
 _START_SECONDS = 3600  # Crash recovery of a large run is part of starting.
+_LONGEST_SOCKET_FOLDER = 107 - len("/.s.PGSQL.5432")  # Linux limits the path of a socket.
 _DEFAULTS = {"listen_addresses": "", "fsync": "off", "dynamic_shared_memory_type": "mmap"}
 
 Settings = Mapping[str, object]
@@ -33,23 +36,52 @@ def _unprivileged_user() -> dict[str, Any]:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
+def check_server_reaches_tmpdir() -> None:
+    if owner := _unprivileged_user():
+        try:
+            processes.run(["test", "-x", tempfile.gettempdir()], cwd="/", **owner)
+        except ReplayError as error:
+            raise unfit_tmpdir(
+                "is closed to the user nobody, as whom a throw-away server runs under root",
+                "a folder that every user can enter, such as /tmp",
+            ) from error
+
+
+def _socket_folder(folder: Path) -> contextlib.AbstractContextManager[Path]:
+    """The cluster's own folder, unless libpq and the server cannot take its name for a socket."""
+    if len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER and re.fullmatch(
+        r"[\w./-]+", str(folder)
+    ):
+        return contextlib.nullcontext(folder)
+    return temporary_folder("replay-", Path("/tmp"))
+
+
 class Cluster:
     """Use `temporary_cluster` to get one."""
 
-    def __init__(self, installation: Installation, folder: Path, settings: Settings) -> None:
+    def __init__(
+        self, installation: Installation, folder: Path, socket_folder: Path, settings: Settings
+    ) -> None:
         self.installation = installation
         self.folder = folder
+        self.socket_folder = socket_folder
         self.data = folder / "data"
         self.wal = self.data / "pg_wal"
         self.log = folder / "server.log"
         self.settings: dict[str, object] = {**_DEFAULTS, **settings}
         # The user's PGHOSTADDR, PGOPTIONS and the like are meant for another server.
         self.dsn = psycopg.conninfo.make_conninfo(
-            host=str(folder), port=5432, user="postgres", dbname="postgres", hostaddr="", options=""
+            host=str(socket_folder),
+            port=5432,
+            user="postgres",
+            dbname="postgres",
+            hostaddr="",
+            options="",
         )
-        self.dsn += " channel_binding=disable" * (installation.major >= 13)
+        if installation.major >= 13:
+            self.dsn += " channel_binding=disable"
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")} | {
-            "PGHOST": str(folder),
+            "PGHOST": str(socket_folder),
             "PGPORT": "5432",
             "PGUSER": "postgres",
             "PGDATABASE": "postgres",
@@ -61,7 +93,8 @@ class Cluster:
 
     def initdb(self, segment_mib: int | None) -> None:
         if self.owner:
-            os.chown(self.folder, self.owner["user"], self.owner["group"])
+            for folder in (self.folder, self.socket_folder):
+                os.chown(folder, self.owner["user"], self.owner["group"])
         options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--nosync"]
         if segment_mib is not None:
             options.append(f"--wal-segsize={segment_mib}")
@@ -72,7 +105,7 @@ class Cluster:
                 raise
             raise UnavailableError(
                 f"{error}; under root the server runs as the user nobody, who must reach "
-                f"{self.installation.bindir} and {self.folder.parent}"
+                f"{self.installation.bindir}"
             ) from error
 
     def run_as_owner(self, program: str, *arguments: StrPath) -> str:
@@ -82,7 +115,7 @@ class Cluster:
     def launch(self) -> None:
         """Make the server's process, so that `pid` is known, but hold it until `start`."""
         command: list[StrPath] = [self.installation.program("postgres"), "-D", self.data]
-        command += ["-k", self.folder]
+        command += ["-k", self.socket_folder]
         for name, value in self.settings.items():
             command += ["-c", f"{name}={value}"]
         with self.log.open("wb") as log:
@@ -163,8 +196,9 @@ def temporary_cluster(
     installation: Installation, settings: Settings | None = None, *, segment_mib: int | None = None
 ) -> Iterator[Cluster]:
     """A running server that is gone, with its files, after the block."""
-    with scratch_folder() as folder:
-        cluster = Cluster(installation, folder, settings or {})
+    check_server_reaches_tmpdir()
+    with scratch_folder() as folder, _socket_folder(folder) as socket_folder:
+        cluster = Cluster(installation, folder, socket_folder, settings or {})
         try:
             cluster.initdb(segment_mib)
             cluster.start()

@@ -17,7 +17,6 @@ _USUAL_PLACES = (
     "/usr/lib/postgresql/*/bin",
     "/usr/pgsql-*/bin",
     "/usr/local/pgsql/bin",
-    "/opt/homebrew/opt/postgresql@*/bin",
 )
 
 

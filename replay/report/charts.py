@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from replay.report.words import printable, size
 from replay.results.document import Chart, Point
+from replay.results.words import printable, size
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",

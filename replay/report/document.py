@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from replay.report import words
-from replay.report.words import figure as figure
-from replay.report.words import number as number
-from replay.report.words import percent as percent
-from replay.report.words import printable as printable
-from replay.report.words import ratios as ratios
-from replay.report.words import seconds as seconds
-from replay.report.words import seen as seen
-from replay.report.words import size as size
-from replay.report.words import times as times
-from replay.results import document
+from replay.results import document, words
 from replay.results.document import Block as Block
 from replay.results.document import Chart as Chart
 from replay.results.document import Code as Code
 from replay.results.document import Document as Document
 from replay.results.document import Flame as Flame
 from replay.results.document import Point as Point
+from replay.results.words import figure as figure
+from replay.results.words import number as number
+from replay.results.words import percent as percent
+from replay.results.words import printable as printable
+from replay.results.words import ratios as ratios
+from replay.results.words import seconds as seconds
+from replay.results.words import seen as seen
+from replay.results.words import size as size
+from replay.results.words import times as times
 
 
 def between(shown: Any) -> Any:

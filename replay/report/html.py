@@ -8,8 +8,8 @@ import jinja2
 from markupsafe import Markup
 
 from replay.report import charts, flame
-from replay.report.words import cells, printable
 from replay.results.document import Chart, Document, Flame
+from replay.results.words import cells, printable
 
 
 def page(documents: Sequence[Document]) -> str:

@@ -8,9 +8,9 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from replay.report import words
-from replay.report.words import printable
+from replay.results import words
 from replay.results.document import INTERVAL_FORMATS, Cell, Code, Document, Heading, Table
+from replay.results.words import printable
 
 MAIL_WIDTH = 72
 _NARROWEST = 12

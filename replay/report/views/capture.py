@@ -1,7 +1,7 @@
 """What went into a trace."""
 
-from replay.report import words
 from replay.report.views import scan
+from replay.results import words
 from replay.results.capture import CaptureResult
 from replay.results.document import Document
 

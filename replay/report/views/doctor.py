@@ -1,6 +1,6 @@
 """What works here."""
 
-from replay.report import words
+from replay.results import words
 from replay.results.doctor import DoctorResult
 from replay.results.document import Column, Document, Table
 

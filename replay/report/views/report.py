@@ -1,6 +1,6 @@
 """What a report was written with."""
 
-from replay.report import words
+from replay.results import words
 from replay.results.document import Document
 from replay.results.report import ReportResult
 

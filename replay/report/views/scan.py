@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from replay.report import words
+from replay.results import words
 from replay.results.document import Block, Column, Document, Table
 from replay.results.scan import Amounts, Contents, WalContents
 
