@@ -60,3 +60,4 @@ def keep_selected(summary: Summary, selection: Selection) -> None:
         replace(column, parents=[p for p in column.parents if tuple(p) not in split])
         for column in summary.columns
     ]
+    summary.tables = [t for t in summary.tables if selection.keeps_relation(t.relation)]

@@ -4,9 +4,11 @@ import hashlib
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from replay.errors import InputError
+from replay.model.server_facts import ColumnFacts, ServerFacts, TableFacts
 from replay.model.units import Kind, Mark, Method, Origin, Units, format_lsn
 from replay.system.files import Json
 
@@ -80,30 +82,13 @@ class WalFacts:
         return both
 
 
-@dataclass(frozen=True)
-class ColumnFacts:
-    """What a live server says of a column, beyond its units."""
-
-    relation: str
-    column: str
-    schema: str
-    table: str
-    parents: list[list[str]]  # Schema and name of each partitioned table above it, if all is here.
-    method: str  # For new values: none, pglz or lz4.
-    methods: list[str]  # That the server has.
-    small_bytes: int  # Stored bytes of the values that are too small to be units.
-    from_blocks: bool  # The table was too large to count whole, so blocks of it were sampled.
-
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.relation, self.column)
-
-
 @dataclass
 class Summary:
     wal: WalFacts | None = None
     groups: dict[Group, Totals] = field(default_factory=dict)
     columns: list[ColumnFacts] = field(default_factory=list)
+    tables: list[TableFacts] = field(default_factory=list)
+    server: ServerFacts | None = None
     searched_datums: bool = True
     incomplete_datums: int = 0
     estimated: bool = False  # Some totals were scaled up from a sample.
@@ -155,6 +140,9 @@ class Summary:
                 column = replace(column, small_bytes=column.small_bytes + same.small_bytes)
             columns[column.origin] = column
         self.columns = list(columns.values())
+        tables = {table.relation: table for table in (*self.tables, *other.tables)}
+        self.tables = list(tables.values())
+        self.server = other.server or self.server
         self.columns_filtered |= other.columns_filtered
         self.searched_datums &= other.searched_datums
         self.incomplete_datums += other.incomplete_datums
@@ -179,4 +167,8 @@ class Summary:
         groups = {Group(*row[:4]): Totals(*map(float, row[4:])) for row in stored["groups"]}
         wal = WalFacts(**stored["wal"]) if stored["wal"] else None
         columns = [ColumnFacts(**column) for column in stored["columns"]]
-        return replace(cls(**stored), groups=groups, wal=wal, columns=columns)
+        tables = msgspec.convert(stored.get("tables", []), list[TableFacts])
+        server = msgspec.convert(stored.get("server"), ServerFacts | None)
+        return replace(
+            cls(**stored), groups=groups, wal=wal, columns=columns, tables=tables, server=server
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replay.model.summary import ColumnFacts
+from replay.model.server_facts import ColumnFacts
 
 
 def quoted(name: str) -> str:

@@ -10,7 +10,8 @@ from replay.jobs.advice.costs import Costs
 from replay.kernels import rules
 from replay.model.blobs import Array
 from replay.model.intervals import Estimate
-from replay.model.summary import ColumnFacts, Summary, Totals
+from replay.model.server_facts import ColumnFacts
+from replay.model.summary import Summary, Totals
 from replay.model.units import DATUM_KINDS, LARGE_VALUE, Kind, Method, Origin, Units, header_bytes
 from replay.system.files import Json
 

@@ -12,7 +12,8 @@ from replay.kernels import codecs
 from replay.model.blobs import spans
 from replay.model.sampling import fair_level
 from replay.model.selection import Selection
-from replay.model.summary import ColumnFacts, Summary, Totals
+from replay.model.server_facts import ColumnFacts
+from replay.model.summary import Summary, Totals
 from replay.model.units import PAGE_SIZE, Kind, Method, Units
 from replay.postgres.connection import Connection, one_line
 from replay.sources.server import catalog

@@ -1,0 +1,1 @@
+"""The psql script that carries out the advice on columns, and what it will cost."""
