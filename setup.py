@@ -11,14 +11,26 @@ from Cython.Compiler import Main
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
-PER_PATH = {"crc32c", "fast_decode", "fast_encode", "turbo_encode"}
-AVX2 = ("avx2", ["-DREPLAY_AVX2", "-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"])
-NEON = ("neon", ["-DREPLAY_NEON", "-march=armv8-a+crc"])
+AVX2 = ["-DREPLAY_AVX2", "-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+VECTOR_PATHS = {
+    "x86_64": {"avx2": AVX2},
+    "aarch64": {"neon": ["-DREPLAY_NEON", "-march=armv8-a+crc"]},
+}
 ARCHITECTURE = sysconfig.get_platform().rpartition("-")[2]
-VECTOR_PATH, VECTOR_FLAGS = {"x86_64": AVX2, "aarch64": NEON, "arm64": NEON}.get(
-    ARCHITECTURE, ("portable", [])
-)
-PATHS = {"portable": [], VECTOR_PATH: VECTOR_FLAGS}
+PATHS = {"portable": [], **VECTOR_PATHS.get(ARCHITECTURE, {})}
+PER_PATH = {"crc32c", "fast_decode", "fast_encode", "turbo_encode"}
+
+# These are linked a second time, without Python, into libraries that a server can load. Such a
+# library exports the public functions named pglz_*, and runs pglz_prepare when it is loaded.
+FOR_SERVERS = {
+    "classic_decode",
+    "classic_encode",
+    "fast_decode",
+    "fast_encode",
+    "server_hook",
+    "turbo_encode",
+}
+SERVER_EXPORTS = "{ global: pglz_*; local: *; };"
 
 DIRECTIVES = {
     "language_level": 3,
@@ -28,19 +40,16 @@ DIRECTIVES = {
     "initializedcheck": False,
     "auto_pickle": False,
 }
-# The classic kernels stand in for PostgreSQL's: its -O2, and libc's memcpy, not `rep movsb`.
+# The classic kernels stand in for PostgreSQL's, so they get its -O2, and they call libc's memcpy
+# as it does.
 AS_POSTGRES = ["-O2", "-fno-builtin-memcpy"]
-# Only what is marked inline is inlined, so that each hot loop has all the registers.
+# Only functions marked inline are inlined, so that two hot loops never compete for registers.
 TUNED = ["-O3", "-fno-inline"]
+# Without these, the classic compressor's speed varies by a fifth with where its byte loop lands.
+ALIGNED = ["-falign-functions=64", "-falign-loops=32", "-falign-jumps=32"]
 TUNING = dict.fromkeys(PER_PATH, TUNED) | {
     "classic_decode": AS_POSTGRES,
-    # Left to chance, the place of its byte loop costs up to a fifth of its speed.
-    "classic_encode": [
-        *AS_POSTGRES,
-        "-falign-functions=64",
-        "-falign-loops=32",
-        "-falign-jumps=32",
-    ],
+    "classic_encode": [*AS_POSTGRES, *ALIGNED],
 }
 FLAGS = [
     "-g",  # Profilers need lines, also in an installed wheel.
@@ -48,38 +57,78 @@ FLAGS = [
     f"-ffile-prefix-map={Path.cwd()}=.",
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",
     "-Wno-unused-function",
-    f'-DREPLAY_VECTOR_PATH="{VECTOR_PATH}"',
 ]
 
 
-def extensions():
-    headers = sorted(str(p) for pattern in ("*.pxd", "*.h") for p in Path("cyext").glob(pattern))
+class Module(Extension):
+    """One build of a Cython source."""
+
+    def __init__(self, source, name, path_flags=()):
+        self.for_servers = source.stem in FOR_SERVERS
+        self.generated = Path("build", "cython", f"{name}.c")
+        self.server_library = f"libpglz_{name}.so"
+        flags = [*TUNING.get(source.stem, ["-O3"]), *FLAGS, *path_flags]
+        if self.for_servers:  # Separate sections let the linker drop all that needs Python.
+            flags += ["-ffunction-sections", "-fdata-sections"]
+        headers = [*Path("cyext").glob("*.pxd"), *Path("cyext").glob("*.h")]
+        super().__init__(
+            f"replay.cyext.{name}",
+            [str(source)],
+            include_dirs=["cyext"],
+            depends=sorted(map(str, headers)),
+            extra_compile_args=flags,
+        )
+
+
+def modules():
     for source in sorted(Path("cyext").glob("*.pyx")):
-        tuning = TUNING.get(source.stem, ["-O3"])
-        variants = {f"{source.stem}_{path}": flags for path, flags in PATHS.items()}
-        for name, flags in (variants if source.stem in PER_PATH else {source.stem: []}).items():
-            yield Extension(
-                f"replay.cyext.{name}",
-                [str(source)],
-                include_dirs=["cyext"],
-                depends=headers,
-                extra_compile_args=[*tuning, *FLAGS, *flags],
-            )
+        if source.stem in PER_PATH:
+            for path, flags in PATHS.items():
+                yield Module(source, f"{source.stem}_{path}", flags)
+        else:
+            yield Module(source, source.stem)
 
 
 class BuildCython(build_ext):
+    def run(self):
+        sources = {module.name: module.sources for module in self.extensions}
+        super().run()
+        for module in self.extensions:
+            module.sources = sources[module.name]
+            folder = Path(self.get_ext_fullpath(module.name)).parent
+            # py-spy maps C lines to Cython lines through the generated C beside the module.
+            shutil.copy(module.generated, folder)
+            if module.for_servers:
+                shutil.copy(Path(self.build_temp, module.server_library), folder)
+
     def build_extensions(self):
         self.parallel = os.cpu_count()
+        self.exports = Path(self.build_temp, "exports.map")
+        self.exports.parent.mkdir(parents=True, exist_ok=True)
+        self.exports.write_text(SERVER_EXPORTS)
         printed = subprocess.check_output([*self.compiler.compiler_so[:1], "--version"], text=True)
-        for extension in self.extensions:
-            extension.define_macros = [("REPLAY_COMPILER", json.dumps(printed.splitlines()[0]))]
-            self.translate(extension)
+        for module in self.extensions:
+            module.define_macros = [("REPLAY_COMPILER", json.dumps(printed.splitlines()[0]))]
+            self.translate(module)
         super().build_extensions()
 
-    def translate(self, extension):
-        generated = Path("build", "cython", extension.name.rpartition(".")[2] + ".c")
+    def build_extension(self, module):
+        super().build_extension(module)
+        if module.for_servers:
+            self.compiler.link_shared_object(
+                self.compiler.object_filenames(module.sources, output_dir=self.build_temp),
+                str(Path(self.build_temp, module.server_library)),
+                libraries=["dl", "pthread"],
+                extra_postargs=[
+                    "-Wl,--gc-sections,--as-needed,-Bsymbolic,-init=pglz_prepare",
+                    f"-Wl,--version-script={self.exports}",
+                ],
+            )
+
+    def translate(self, module):
+        generated = module.generated
         generated.parent.mkdir(parents=True, exist_ok=True)
-        newest = max(map(os.path.getmtime, extension.sources + extension.depends))
+        newest = max(map(os.path.getmtime, module.sources + module.depends))
         if not generated.exists() or generated.stat().st_mtime < newest:
             options = Main.CompilationOptions(
                 Main.default_options,
@@ -87,23 +136,15 @@ class BuildCython(build_ext):
                 output_file=str(generated),
                 compiler_directives=DIRECTIVES,
             )
-            if Main.compile_single(extension.sources[0], options, extension.name).num_errors:
+            if Main.compile_single(module.sources[0], options, module.name).num_errors:
                 generated.unlink(missing_ok=True)
-                raise SystemExit(f"Cython failed on {extension.sources[0]}")
-        extension.sources = [str(generated)]
-
-    def run(self):
-        sources = {extension.name: extension.sources for extension in self.extensions}
-        super().run()
-        for extension in self.extensions:
-            # py-spy maps C lines to Cython lines through the generated C beside the module.
-            shutil.copy(extension.sources[0], Path(self.get_ext_fullpath(extension.name)).parent)
-            extension.sources = sources[extension.name]
+                raise SystemExit(f"Cython failed on {module.sources[0]}")
+        module.sources = [str(generated)]
 
 
 setup(
     packages=[*find_packages(include=["replay*"]), "replay.cyext"],
     package_dir={"replay.cyext": "cyext"},
-    ext_modules=list(extensions()),
+    ext_modules=list(modules()),
     cmdclass={"build_ext": BuildCython},
 )

@@ -59,47 +59,47 @@ cdef inline int32_t pglz_classic_decompress(
     return <int32_t>(out - target)
 
 
-cdef int32_t pglz_vanilla_decompress(
+cdef public int32_t pglz_vanilla_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, LONGEST_MATCH + 1)
 
 
-cdef int32_t pglz_hacked_decompress(
+cdef public int32_t pglz_hacked_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, 0)
 
 
-cdef int32_t pglz_hacked4_decompress(
+cdef public int32_t pglz_hacked4_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, 4)
 
 
-cdef int32_t pglz_hacked8_decompress(
+cdef public int32_t pglz_hacked8_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, 8)
 
 
-cdef int32_t pglz_hacked16_decompress(
+cdef public int32_t pglz_hacked16_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, 16)
 
 
-cdef int32_t pglz_hacked32_decompress(
+cdef public int32_t pglz_hacked32_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag complete
 ) noexcept nogil:
     return pglz_classic_decompress(source, size, target, raw_size, complete, 32)
 
 
 ADDRESSES = {
-    "pglz-vanilla": <uintptr_t>&pglz_vanilla_decompress,
-    "pglz-hacked": <uintptr_t>&pglz_hacked_decompress,
-    "pglz-hacked4": <uintptr_t>&pglz_hacked4_decompress,
-    "pglz-hacked8": <uintptr_t>&pglz_hacked8_decompress,
-    "pglz-hacked16": <uintptr_t>&pglz_hacked16_decompress,
-    "pglz-hacked32": <uintptr_t>&pglz_hacked32_decompress,
+    "pglz_vanilla_decompress": <uintptr_t>&pglz_vanilla_decompress,
+    "pglz_hacked_decompress": <uintptr_t>&pglz_hacked_decompress,
+    "pglz_hacked4_decompress": <uintptr_t>&pglz_hacked4_decompress,
+    "pglz_hacked8_decompress": <uintptr_t>&pglz_hacked8_decompress,
+    "pglz_hacked16_decompress": <uintptr_t>&pglz_hacked16_decompress,
+    "pglz_hacked32_decompress": <uintptr_t>&pglz_hacked32_decompress,
 }

@@ -57,8 +57,15 @@ cdef struct Earlier:
 
 cdef Patterns patterns
 cdef Shapes shapes
-fill_patterns(&patterns)
-fill_shapes(&shapes)
+
+
+cdef public void pglz_prepare() noexcept nogil:
+    """Fill the tables. In a server, the loader runs this."""
+    fill_patterns(&patterns)
+    fill_shapes(&shapes)
+
+
+pglz_prepare()
 
 
 cdef inline size_t tag_distance(const uint8_t *tag) noexcept nogil:
@@ -134,7 +141,7 @@ cdef inline const uint8_t *follow(
 
 
 cdef void repeat(uint8_t *target, const uint8_t *source, size_t length) noexcept nogil:
-    """Not inline, which leaves the loop below its registers."""
+    """This rare case is kept out of line, so that it takes no registers from `decode_groups`."""
     copy_repeating(&patterns, target, target - source, length)
 
 
@@ -245,7 +252,7 @@ cdef Outcome decode_batches(Progress *progress) noexcept nogil:
     return outcome
 
 
-cdef int32_t pglz_fast_decompress(
+cdef public int32_t pglz_fast_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag check_complete
 ) noexcept nogil:
     cdef Progress progress = Progress(
@@ -266,4 +273,4 @@ cdef int32_t pglz_fast_decompress(
     return <int32_t>(progress.out - target)
 
 
-ADDRESSES = {"pglz-fast": <uintptr_t>&pglz_fast_decompress}
+ADDRESSES = {"pglz_fast_decompress": <uintptr_t>&pglz_fast_decompress}

@@ -230,19 +230,19 @@ cdef int32_t pglz_fast_compress(
     return finish_writing(&writer, target)
 
 
-cdef int32_t pglz_fast_compress_signed(
+cdef public int32_t pglz_fast_compress_signed(
     const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy
 ) noexcept nogil:
     return pglz_fast_compress(source, size, target, strategy, True)
 
 
-cdef int32_t pglz_fast_compress_unsigned(
+cdef public int32_t pglz_fast_compress_unsigned(
     const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy
 ) noexcept nogil:
     return pglz_fast_compress(source, size, target, strategy, False)
 
 
 ADDRESSES = {
-    "signed": <uintptr_t>&pglz_fast_compress_signed,
-    "unsigned": <uintptr_t>&pglz_fast_compress_unsigned,
+    "pglz_fast_compress_signed": <uintptr_t>&pglz_fast_compress_signed,
+    "pglz_fast_compress_unsigned": <uintptr_t>&pglz_fast_compress_unsigned,
 }

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 def check(
     entry: tuple[int, int, int],
     inverse: tuple[int, int, int] | None,
-    jobs: NDArray[Any],
+    calls: NDArray[Any],
     source: NDArray[Any],
     expected: NDArray[Any],
     raw: NDArray[Any],

@@ -14,7 +14,7 @@ from posix.mman cimport (
     munmap,
 )
 
-from kernel cimport Job, Kernel, call_kernel, unpack_kernel
+from kernel cimport Call, Kernel, call_kernel, unpack_kernel
 
 cdef enum:
     FENCE = 65536  # Inaccessible on both sides; a multiple of any page size.
@@ -28,8 +28,8 @@ cdef inline bint all_are(const uint8_t *data, uint8_t value) noexcept nogil:
 
 
 def check(
-    entry, inverse, const Job[::1] jobs, const uint8_t[::1] source,
-    const Job[::1] expected, const uint8_t[::1] raw, int64_t[::1] results, int64_t[::1] progress,
+    entry, inverse, const Call[::1] calls, const uint8_t[::1] source,
+    const Call[::1] expected, const uint8_t[::1] raw, int64_t[::1] results, int64_t[::1] progress,
 ):
     """What the kernel did wrong, or None. `progress[0]` always holds the unit at hand.
 
@@ -45,9 +45,9 @@ def check(
     cdef uint8_t filler
     cdef uint8_t *target
     cdef uint8_t *decoded
-    cdef const Job *job
-    for index in range(jobs.shape[0]):
-        room = max(room, <size_t>jobs[index].capacity)
+    cdef const Call *call
+    for index in range(calls.shape[0]):
+        room = max(room, <size_t>calls[index].capacity)
     cdef uint8_t[::1] scratch = bytearray(room + 1 if compresses else 1)
     room = (room + 2 * CANARY + FENCE - 1) // FENCE * FENCE
     cdef uint8_t *area = <uint8_t *>mmap(
@@ -56,27 +56,27 @@ def check(
     if area == MAP_FAILED or mprotect(area + FENCE, room, PROT_READ | PROT_WRITE):
         raise MemoryError
     with nogil:
-        for index in range(jobs.shape[0]):
+        for index in range(calls.shape[0]):
             progress[0] = index
-            job = &jobs[index]
-            target = area + FENCE + room - CANARY - job.capacity
+            call = &calls[index]
+            target = area + FENCE + room - CANARY - call.capacity
             filler = <uint8_t>(0xA5 + index)
-            memset(target - CANARY, filler, job.capacity + 2 * CANARY)
+            memset(target - CANARY, filler, call.capacity + 2 * CANARY)
             written = results[index] = call_kernel(
-                &kernel, &source[job.source], job.size, target, job.capacity
+                &kernel, &source[call.source], call.size, target, call.capacity
             )
-            if not all_are(target - CANARY, filler) or not all_are(target + job.capacity, filler):
+            if not all_are(target - CANARY, filler) or not all_are(target + call.capacity, filler):
                 fault = 1
                 break
             decoded = target
             if compresses:
                 if written <= 0:
                     continue
-                if written > job.capacity:
+                if written > call.capacity:
                     fault = 2
                     break
                 decoded = &scratch[0]
-                written = call_kernel(&decoder, target, written, decoded, job.size)
+                written = call_kernel(&decoder, target, written, decoded, call.size)
             if written != expected[index].size:
                 fault = 3 if compresses else 2
                 break

@@ -3,25 +3,9 @@
 from libc.stdint cimport int32_t, int64_t, intptr_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from pglz_format cimport Strategy, default_strategy, flag
+from convention cimport Convention
+from pglz_format cimport PglzCompress, PglzDecompress, Strategy, default_strategy
 
-# replay/blobs.py has the same list.
-cdef enum Convention:
-    COPY
-    PGLZ_DECOMPRESS
-    PGLZ_COMPRESS
-    LZ4
-    LZ4_WITH_LEVEL
-    ZSTD
-    ZSTD_WITH_LEVEL
-    SNAPPY
-
-ctypedef int32_t (*PglzDecompress)(
-    const uint8_t *, int32_t, uint8_t *, int32_t, flag
-) noexcept nogil
-ctypedef int32_t (*PglzCompress)(
-    const uint8_t *, int32_t, uint8_t *, const Strategy *
-) noexcept nogil
 ctypedef int (*Lz4)(const uint8_t *, uint8_t *, int, int) noexcept nogil
 ctypedef int (*Lz4WithLevel)(const uint8_t *, uint8_t *, int, int, int) noexcept nogil
 ctypedef size_t (*Zstd)(uint8_t *, size_t, const uint8_t *, size_t) noexcept nogil
@@ -34,7 +18,7 @@ cdef struct Kernel:
     intptr_t option  # A level, or the address of a pglz strategy.
 
 # One call: `size` bytes at offset `source` go to at most `capacity` bytes at offset `target`.
-cdef struct Job:
+cdef struct Call:
     uint64_t source
     uint64_t target
     int32_t size
@@ -51,24 +35,24 @@ cdef inline int64_t call_kernel(
     """The bytes written; negative, or zero from lz4, for a failure or a refusal."""
     cdef Strategy strategy
     cdef size_t written = capacity
-    if kernel.convention == PGLZ_DECOMPRESS:
+    if kernel.convention == Convention.PGLZ_DECOMPRESS:
         return (<PglzDecompress>kernel.address)(source, size, target, capacity, True)
-    if kernel.convention == PGLZ_COMPRESS:
+    if kernel.convention == Convention.PGLZ_COMPRESS:
         strategy = default_strategy()
         return (<PglzCompress>kernel.address)(
             source, size, target, <Strategy *>kernel.option if kernel.option else &strategy
         )
-    if kernel.convention == LZ4:
+    if kernel.convention == Convention.LZ4:
         return (<Lz4>kernel.address)(source, target, size, capacity)
-    if kernel.convention == LZ4_WITH_LEVEL:
+    if kernel.convention == Convention.LZ4_WITH_LEVEL:
         return (<Lz4WithLevel>kernel.address)(source, target, size, capacity, <int>kernel.option)
-    if kernel.convention == ZSTD:
+    if kernel.convention == Convention.ZSTD:
         return <int64_t>(<Zstd>kernel.address)(target, capacity, source, size)
-    if kernel.convention == ZSTD_WITH_LEVEL:
+    if kernel.convention == Convention.ZSTD_WITH_LEVEL:
         return <int64_t>(<ZstdWithLevel>kernel.address)(
             target, capacity, source, size, <int>kernel.option
         )
-    if kernel.convention == SNAPPY:
+    if kernel.convention == Convention.SNAPPY:
         if (<Snappy>kernel.address)(source, size, target, &written):
             return -1
         return written

@@ -3,9 +3,10 @@ from typing import Any
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+def blank_call() -> Buffer: ...
 def run(
     entry: tuple[int, int, int],
-    jobs: NDArray[Any],
+    calls: NDArray[Any],
     source: NDArray[Any],
     target: NDArray[Any],
     results: NDArray[Any],

@@ -2,9 +2,6 @@ from typing import Literal
 
 from typing_extensions import Buffer
 
-CHAR_IS_SIGNED: bool
-
-def use(decompress_address: int, signed_address: int, unsigned_address: int) -> None: ...
 def decompress(stream: Buffer, raw_size: int) -> bytes: ...
 def decompress_prefix(stream: Buffer, size: int) -> bytes: ...
 def compress(

@@ -4,31 +4,35 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uintptr_t
 
-from kernel cimport PglzCompress, PglzDecompress
-from pglz_format cimport PGLZ_LARGEST_RATIO, Strategy, always_strategy, default_strategy
+from pglz_format cimport (
+    PGLZ_LARGEST_RATIO,
+    PglzCompress,
+    PglzDecompress,
+    Strategy,
+    always_strategy,
+    default_strategy,
+)
 
+from replay.cyext import cpu
 from replay.errors import CorruptStreamError
-
-cdef extern from "limits.h":
-    const int CHAR_MIN
 
 cdef enum:
     # Handing the GIL over costs more than a shorter call takes.
     DECOMPRESS_WITHOUT_GIL = 4096
     COMPRESS_WITHOUT_GIL = 256
 
-CHAR_IS_SIGNED = CHAR_MIN < 0
 
-cdef PglzDecompress decompressor
-cdef PglzCompress signed_compressor
-cdef PglzCompress unsigned_compressor
+cdef uintptr_t address_of(str module, str symbol) except 0:
+    return cpu.load(module).ADDRESSES[symbol]
 
 
-def use(uintptr_t decompress_address, uintptr_t signed_address, uintptr_t unsigned_address):
-    global decompressor, signed_compressor, unsigned_compressor
-    decompressor = <PglzDecompress>decompress_address
-    signed_compressor = <PglzCompress>signed_address
-    unsigned_compressor = <PglzCompress>unsigned_address
+cdef PglzDecompress decompressor = <PglzDecompress>address_of("fast_decode", "pglz_fast_decompress")
+cdef PglzCompress signed_compressor = <PglzCompress>address_of(
+    "fast_encode", "pglz_fast_compress_signed"
+)
+cdef PglzCompress unsigned_compressor = <PglzCompress>address_of(
+    "fast_encode", "pglz_fast_compress_unsigned"
+)
 
 
 cdef int view_bytes(object source, Py_buffer *view) except -1:
@@ -80,7 +84,7 @@ def decompress_prefix(stream, Py_ssize_t size):
     return decode(stream, size, False)
 
 
-def compress(data, *, str strategy="default", bint signed_char=CHAR_IS_SIGNED):
+def compress(data, *, str strategy="default", bint signed_char=cpu.CHAR_IS_SIGNED):
     """The stream that PostgreSQL writes for `data`, or None where it would refuse.
 
     `strategy` is "default" (WAL and TOAST) or "always". `signed_char` is true for a server on x86,

@@ -26,6 +26,13 @@ cdef struct Strategy:
     int32_t good_match
     int32_t good_drop_percent
 
+ctypedef int32_t (*PglzDecompress)(
+    const uint8_t *, int32_t, uint8_t *, int32_t, flag
+) noexcept nogil
+ctypedef int32_t (*PglzCompress)(
+    const uint8_t *, int32_t, uint8_t *, const Strategy *
+) noexcept nogil
+
 cdef struct Rules:
     int32_t output_limit
     int32_t first_match_by

@@ -89,14 +89,17 @@ INTRINSIC v32 shuffle32(v16 v, v32 index) { return (v32){shuffle16(v, index.low)
 #endif
 
 #if defined(__x86_64__)
-#define cpu_has_vector_path() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2"))
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#define cpu_has_vector_path() ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0)
-#elif defined(__aarch64__)
-#define cpu_has_vector_path() 1
+#define cpu_has __builtin_cpu_supports
+#define cpu_runs_avx2() (cpu_has("avx2") && cpu_has("bmi") && cpu_has("bmi2"))
 #else
-#define cpu_has_vector_path() 0
+#define cpu_runs_avx2() 0
+#endif
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#define cpu_runs_neon() ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0)
+#else
+#define cpu_runs_neon() 0
 #endif
 
 #endif

@@ -38,7 +38,8 @@ cdef extern from "simd.h" nogil:
     uint32_t crc_u32(uint32_t crc, uint32_t value)
     uint32_t crc_u8(uint32_t crc, uint8_t value)
 
-    bint cpu_has_vector_path()
+    bint cpu_runs_avx2()
+    bint cpu_runs_neon()
 
 
 cdef inline void copy8(uint8_t *target, const uint8_t *source) noexcept nogil:

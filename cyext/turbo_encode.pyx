@@ -54,7 +54,7 @@ cdef inline size_t whole_match(
     return common_length(at, at - distance, end) << LENGTH_SHIFT | distance
 
 
-cdef int32_t pglz_turbo_compress(
+cdef public int32_t pglz_turbo_compress(
     const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy
 ) noexcept nogil:
     cdef uint32_t buckets[BUCKETS]
@@ -98,4 +98,4 @@ cdef int32_t pglz_turbo_compress(
     return finish_writing(&writer, target)
 
 
-ADDRESSES = {"pglz-turbo": <uintptr_t>&pglz_turbo_compress}
+ADDRESSES = {"pglz_turbo_compress": <uintptr_t>&pglz_turbo_compress}

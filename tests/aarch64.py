@@ -8,7 +8,7 @@ from pathlib import Path
 
 from replay import pglz
 from replay.cyext import cpu, wal
-from replay.cyext.pglz_calls import CHAR_IS_SIGNED
+from replay.cyext.cpu import CHAR_IS_SIGNED
 from tests.pglz_oracle import Oracle
 
 SEEDS = 600

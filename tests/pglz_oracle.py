@@ -2,7 +2,6 @@
 Cython modules, so that it also runs under an emulator."""
 
 import ctypes
-import importlib
 import random
 import struct
 
@@ -21,12 +20,7 @@ _CANARY = b"\xc3" * 128
 
 
 def on_each_path(module, symbol):
-    return {
-        f"{module}_{path}": importlib.import_module(f"replay.cyext.{module}_{path}").ADDRESSES[
-            symbol
-        ]
-        for path in cpu.paths()
-    }
+    return {path: cpu.load(module, path).ADDRESSES[symbol] for path in cpu.paths()}
 
 
 def call(function, data, room, *arguments, canary=_CANARY):
@@ -49,7 +43,9 @@ class Oracle:
         self._decode = Decoder(("pglz_decompress", postgres))
         self._encode = Encoder(("pglz_compress", postgres))
         self._char, self._canary = char, canary
-        self._decoders = classic_decode.ADDRESSES | on_each_path("fast_decode", "pglz-fast")
+        self._decoders = classic_decode.ADDRESSES | on_each_path(
+            "fast_decode", "pglz_fast_decompress"
+        )
 
     def compress(self, data, strategy="always"):
         return call(self._encode, data, len(data) + 4, STRATEGIES[strategy])
@@ -67,13 +63,15 @@ class Oracle:
 
     def check_compressors(self, data):
         for strategy in STRATEGIES:
-            for char, vanilla in classic_encode.ADDRESSES.items():
+            for char in ("signed", "unsigned"):
+                vanilla = classic_encode.ADDRESSES[f"pglz_vanilla_compress_{char}"]
                 expected = self._run(vanilla, data, strategy)
                 if char == self._char:
                     assert expected == self.compress(data, strategy), ("vanilla", strategy)
-                for name, address in on_each_path("fast_encode", char).items():
+                fast = on_each_path("fast_encode", f"pglz_fast_compress_{char}")
+                for name, address in fast.items():
                     assert self._run(address, data, strategy) == expected, (name, strategy, char)
-            for name, address in on_each_path("turbo_encode", "pglz-turbo").items():
+            for name, address in on_each_path("turbo_encode", "pglz_turbo_compress").items():
                 if stream := self._run(address, data, strategy):
                     assert call(self._decode, stream, len(data), len(data), True) == data, name
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from replay.cyext.convention import Convention
 from replay.errors import CorruptStreamError
-from replay.kernels import own, system
+from replay.kernels import own, table
 from replay.kernels.kernel import Kernel, Op
-from replay.model.blobs import COPY, Array, Blobs, Convention
+from replay.model.blobs import COPY, Array, Blobs
 from replay.model.units import Method, Units
 
 
@@ -16,7 +17,7 @@ def memcpy(op: Op) -> Kernel:
 def kernel_for(codec: str, op: Op) -> Kernel:
     if codec == "none":
         return memcpy(op)
-    return own.kernels(op)["pglz-fast"] if codec == "pglz" else system.kernel(codec, op)
+    return own.kernels(op)["pglz-fast"] if codec == "pglz" else table.library_kernel(codec, op)
 
 
 def compress(codec: str | Kernel, raw: Blobs) -> Blobs:

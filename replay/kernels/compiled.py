@@ -1,5 +1,6 @@
 """Kernels that need the C compiler: PostgreSQL's object code, and the user's own file."""
 
+import dataclasses
 import functools
 import hashlib
 import os
@@ -8,8 +9,7 @@ import shlex
 from pathlib import Path
 
 from replay.errors import ReplayError
-from replay.kernels.kernel import Kernel, Op
-from replay.model.blobs import Convention
+from replay.kernels.kernel import PGLZ_CONVENTIONS, Kernel, Op
 from replay.postgres.installation import Installation
 from replay.system import outputs, processes
 from replay.system.files import lasting_scratch_folder
@@ -17,7 +17,6 @@ from replay.system.files import lasting_scratch_folder
 _SHIM = Path(__file__).with_name("shim")
 # What PostgreSQL's own build passes that changes the code. The user's flags come after these.
 _FLAGS = ("-O2", "-fno-strict-aliasing", "-fwrapv")
-_CONVENTIONS = {"decompress": Convention.PGLZ_DECOMPRESS, "compress": Convention.PGLZ_COMPRESS}
 
 
 def _compiler() -> list[str]:
@@ -40,7 +39,7 @@ def postgres_kernel(installation: Installation, op: Op) -> Kernel:
     library = postgres_library(installation)
     build = hashlib.sha256(Path(library).read_bytes()).hexdigest()[:8]
     description = f"PostgreSQL {installation.version}'s object code (build {build})"
-    return Kernel("postgres", op, "pglz", description, _CONVENTIONS[op], f"pglz_{op}", library)
+    return Kernel("postgres", op, "pglz", description, PGLZ_CONVENTIONS[op], f"pglz_{op}", library)
 
 
 def _include_folders(source: Path) -> list[Path]:
@@ -84,4 +83,42 @@ def user_kernel(spec: str, op: Op) -> Kernel:
     else:
         library, description = str(path), "a prebuilt library"
     symbol = options.get("fn", f"pglz_{op}")
-    return Kernel(spec, op, "pglz", description, _CONVENTIONS[op], symbol, library, from_user=True)
+    return Kernel(
+        spec, op, "pglz", description, PGLZ_CONVENTIONS[op], symbol, library, from_user=True
+    )
+
+
+def _exported_names(library: str) -> set[str]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
+    try:
+        with open(library, "rb") as file:
+            table = ELFFile(file).get_section_by_name(".dynsym")
+            symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+            return {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
+    except (OSError, ELFError) as error:
+        raise ReplayError(f"{library}: cannot be read as a shared library: {error}") from error
+
+
+def user_kernels(spec: str) -> list[Kernel]:
+    """A kernel for each of the two pglz functions that the file defines.
+
+    The function that `fn=` names is a decompressor, unless its name says that it compresses.
+    """
+    decompressor = user_kernel(spec, "decompress")
+    compressor = dataclasses.replace(
+        decompressor, op="compress", convention=PGLZ_CONVENTIONS["compress"]
+    )
+    if decompressor.symbol == "pglz_decompress":
+        wanted = [decompressor, dataclasses.replace(compressor, symbol="pglz_compress")]
+    elif re.search(r"(?<!de)(?<!un)compress|encode", decompressor.symbol, re.IGNORECASE):
+        wanted = [compressor]
+    else:
+        wanted = [decompressor]
+    exported = _exported_names(decompressor.library)
+    defined = [kernel for kernel in wanted if kernel.symbol in exported]
+    if not defined:
+        raise ReplayError(f"{spec} defines no {' and no '.join(k.symbol for k in wanted)}")
+    return defined

@@ -7,11 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from replay.cyext.convention import Convention
 from replay.errors import UnavailableError
-from replay.model.blobs import COPY, Array, Convention, Entry
+from replay.model.blobs import COPY, Array, Entry
 from replay.system.libraries import open_library
 
 Op = Literal["decompress", "compress"]
+
+PGLZ_CONVENTIONS = {"decompress": Convention.PGLZ_DECOMPRESS, "compress": Convention.PGLZ_COMPRESS}
 
 _STRATEGY = "PGLZ_strategy_default"
 
@@ -24,8 +27,8 @@ class Kernel:
     description: str
     convention: int
     symbol: str = ""
-    library: str = ""  # A shared library that exports `symbol`,
-    module: str = ""  # or a Cython module whose ADDRESSES has it.
+    library: str = ""  # A shared library that exports `symbol`.
+    module: str = ""  # For our own kernels, the Cython module with the same code as `library`.
     level: int = 0
     from_user: bool = False
 
@@ -53,6 +56,5 @@ class Kernel:
             return raw_sizes
         if self.codec == "pglz":
             return raw_sizes + 4
-        return np.asarray(
-            raw_sizes + raw_sizes // 6 + 128
-        )  # Above the bounds of snappy, lz4 and zstd.
+        # This is above the worst cases of snappy, lz4 and zstd.
+        return np.asarray(raw_sizes + raw_sizes // 6 + 128)

@@ -4,9 +4,10 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from replay.errors import ReplayError, UnavailableError
-from replay.kernels import codecs, compiled, own, system
+from replay.kernels import codecs, compiled, own, table
 from replay.kernels.kernel import Kernel, Op
 from replay.postgres import installation
 from replay.system.files import StrPath
@@ -15,7 +16,7 @@ STAND_INS: dict[Op, str] = {"decompress": "pglz-hacked", "compress": "pglz-vanil
 
 
 def names(op: Op) -> list[str]:
-    return ["postgres", *own.kernels(op), *system.NAMES, "memcpy"]
+    return ["postgres", *own.kernels(op), *table.LIBRARY_KERNELS, "memcpy"]
 
 
 def resolve(spec: str, op: Op, pg: StrPath | None = None) -> Kernel:
@@ -26,13 +27,29 @@ def resolve(spec: str, op: Op, pg: StrPath | None = None) -> Kernel:
         return compiled.postgres_kernel(installation.find(pg, "pg_config"), op)
     if name == "memcpy":
         return codecs.memcpy(op)
-    if name.partition(":")[0] in system.NAMES:
-        return system.kernel(name, op)
+    if name.partition(":")[0] in table.LIBRARY_KERNELS:
+        return table.library_kernel(name, op)
     if name in own.kernels(op):
         return own.kernels(op)[name]
     raise ReplayError(
         f"no kernel {spec} can {op}; there are {', '.join(names(op))}, or give a .c or .so file"
     )
+
+
+def for_server(spec: str, pg: StrPath | None = None) -> list[Kernel]:
+    """What `spec` can replace in a server: pglz's decompressor, its compressor, or both."""
+    if compiled.names_a_file(spec):
+        return compiled.user_kernels(spec)
+    ops: tuple[Op, ...] = get_args(Op)
+    name = spec.lower()
+    kernels = [resolve(name, op, pg) for op in ops if name in ("postgres", *own.kernels(op))]
+    if not kernels:
+        ours = dict.fromkeys(name for op in ops for name in own.kernels(op))
+        raise ReplayError(
+            f"{spec} is no pglz kernel, so it cannot replace a server's pglz; "
+            f"there are {', '.join(ours)}, or give a .c or .so file"
+        )
+    return kernels
 
 
 @dataclass(frozen=True)
@@ -59,8 +76,8 @@ def line_up(specs: Sequence[str], op: Op, pg: StrPath | None = None) -> Lineup:
     lineup = reference(op, pg)
     chosen = [resolve(spec, op, pg) for spec in specs]
     if not specs:
-        studies = ("lz4hc", "snappy") if op == "decompress" else ()
-        for name in (name for name in names(op)[1:] if name not in studies):
+        only_on_request = ("lz4hc", "snappy") if op == "decompress" else ()
+        for name in (name for name in names(op)[1:] if name not in only_on_request):
             try:
                 chosen.append(resolve(name, op))
             except UnavailableError as error:

@@ -1,6 +1,5 @@
 """Many byte strings in one buffer, and a C function applied to each."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -9,21 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replay.cyext import loop
+from replay.cyext.convention import Convention
 
 Array = NDArray[Any]
 
-JOB = np.dtype([("source", "u8"), ("target", "u8"), ("size", "i4"), ("capacity", "i4")])
-
-
-class Convention(enum.IntEnum):
-    COPY = 0
-    PGLZ_DECOMPRESS = 1
-    PGLZ_COMPRESS = 2
-    LZ4 = 3
-    LZ4_WITH_LEVEL = 4
-    ZSTD = 5
-    ZSTD_WITH_LEVEL = 6
-    SNAPPY = 7
+CALL = np.asarray(loop.blank_call()).dtype
 
 
 class Entry(NamedTuple):
@@ -76,7 +65,7 @@ class Blobs:
         return Blobs(self.data, self.offsets[which], self.sizes[which])
 
     def jobs(self, capacities: Array, targets: Array | int = 0) -> Array:
-        jobs = np.empty(len(self), JOB)
+        jobs = np.empty(len(self), CALL)
         jobs["source"], jobs["size"] = self.offsets, self.sizes
         jobs["target"], jobs["capacity"] = targets, capacities
         return jobs

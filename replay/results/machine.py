@@ -9,7 +9,8 @@ from msgspec import Struct
 
 import replay
 from replay.cyext.cpu import compiler
-from replay.system import cpu, libraries
+from replay.kernels.table import library_versions
+from replay.system import cpu
 
 
 class Machine(Struct):
@@ -35,6 +36,6 @@ def this_machine() -> Machine:
         cpu_path=cpu.path(),
         compiler=compiler(),
         python=platform.python_version(),
-        libraries=libraries.versions(),
+        libraries=library_versions(),
         replay=replay.__version__,
     )

@@ -1,25 +1,10 @@
-"""Pick the code path for this CPU. REPLAY_CPU forces one."""
+"""The code path for this CPU, and the routines that depend on it."""
 
 import functools
-import importlib
-import os
-from typing import Any
 
-from replay.cyext import cpu
-from replay.errors import ReplayError
+from replay.cyext.cpu import load, path
 
-
-@functools.cache
-def path() -> str:
-    chosen = os.environ.get("REPLAY_CPU") or cpu.paths()[0]
-    if chosen not in cpu.paths():
-        raise ReplayError(f"REPLAY_CPU={chosen}: this CPU runs {' and '.join(cpu.paths())}")
-    return chosen
-
-
-def load(module: str, on_path: str | None = None) -> Any:
-    """One of the Cython modules that are built once for each path."""
-    return importlib.import_module(f"replay.cyext.{module}_{on_path or path()}")
+__all__ = ["crc32c", "load", "path"]
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import replay
 from replay.cyext import jsonb as binary
-from replay.cyext.pglz_calls import CHAR_IS_SIGNED
+from replay.cyext.cpu import CHAR_IS_SIGNED
 from replay.errors import ReplayError
 from replay.kernels.compiled import postgres_library
 from replay.model.units import Units

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from replay.cyext import loop
-from replay.kernels import codecs, registry, rules, system
+from replay.kernels import codecs, registry, rules, table
 from replay.kernels.kernel import Kernel, Op
 from replay.model.blobs import Array, Blobs, spans
 from replay.model.sampling import SIZE_EDGES, fair_level, scramble
@@ -99,7 +99,7 @@ class ServerTimer:
 
     def _kernel(self, codec: str, op: Op) -> Kernel:
         if codec != "pglz":
-            return system.kernel(codec, op)
+            return table.library_kernel(codec, op)
         lineup = registry.reference(op, self.pg)
         self.notes += [note for note in lineup.notes if note not in self.notes]
         return lineup.kernels[0]

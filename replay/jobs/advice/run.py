@@ -8,11 +8,11 @@ from replay.jobs.advice import costs, projection, toast, toast_rules
 from replay.jobs.advice.recommendation import withheld
 from replay.jobs.advice.wal import run as wal
 from replay.jobs.scan.result import describe_input
+from replay.kernels.table import library_versions
 from replay.model.sampling import Sampler
 from replay.model.units import DATUM_KINDS, Kind, Origin, Units
 from replay.results import untyped as results
 from replay.results.untyped import Result
-from replay.system import libraries
 from replay.system.files import Json, StrPath
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Paths, Reading, open_stream
@@ -61,7 +61,7 @@ def advise(
     columns, recommendations = [], []
     image_costs: costs.Costs = {}
     if len(images):
-        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in libraries.versions())]
+        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in library_versions())]
         image_costs = costs.server_costs(images, names, pg, notes)
     for_wal, recommendation = wal.advise(images, summary, image_costs, progress=progress)
     if recommendation:

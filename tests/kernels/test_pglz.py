@@ -1,5 +1,6 @@
 import array
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -13,8 +14,7 @@ from hypothesis import strategies as st
 import replay
 from replay import pglz
 from replay.cyext import loop
-from replay.cyext.cpu import paths
-from replay.cyext.pglz_calls import CHAR_IS_SIGNED
+from replay.cyext.cpu import CHAR_IS_SIGNED, paths
 from replay.kernels.compiled import postgres_library
 from replay.system import cpu
 from tests.pglz_oracle import Oracle, payload
@@ -130,3 +130,18 @@ def test_a_forced_path_is_used_or_refused(path):
         assert done.stdout == f"['replay.cyext.fast_decode_{path}']\n"
     else:
         assert "REPLAY_CPU=abacus" in done.stderr
+
+
+def test_the_functions_work_in_a_process_that_only_unpickles_them():
+    stream = pglz.compress(TEXT)
+    calls = [
+        (pglz.compress, (TEXT,)),
+        (pglz.decompress, (stream, len(TEXT))),
+        (pglz.decompress_prefix, (stream, 9)),
+    ]
+    code = (
+        "import pickle, sys; calls = pickle.load(sys.stdin.buffer); "
+        "pickle.dump([function(*arguments) for function, arguments in calls], sys.stdout.buffer)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(calls))
+    assert pickle.loads(printed) == [stream, TEXT, TEXT[:9]]

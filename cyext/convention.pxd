@@ -1,0 +1,9 @@
+cpdef enum Convention:
+    COPY
+    PGLZ_DECOMPRESS
+    PGLZ_COMPRESS
+    LZ4
+    LZ4_WITH_LEVEL
+    ZSTD
+    ZSTD_WITH_LEVEL
+    SNAPPY
