@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +91,7 @@ class Cluster:
         self.pid = 0
         self._running = contextlib.ExitStack()
 
-    def initdb(self, segment_mib: int | None) -> None:
+    def initdb(self, segment_mib: int | None, extra_options: Sequence[str] = ()) -> None:
         if self.owner:
             for folder in (self.folder, self.socket_folder):
                 os.chown(folder, self.owner["user"], self.owner["group"])
@@ -99,7 +99,7 @@ class Cluster:
         if segment_mib is not None:
             options.append(f"--wal-segsize={segment_mib}")
         try:
-            self.run_as_owner("initdb", "-D", self.data, *options)
+            self.run_as_owner("initdb", "-D", self.data, *options, *extra_options)
         except UnavailableError as error:
             if not self.owner:
                 raise
@@ -193,14 +193,18 @@ class Cluster:
 
 @contextlib.contextmanager
 def temporary_cluster(
-    installation: Installation, settings: Settings | None = None, *, segment_mib: int | None = None
+    installation: Installation,
+    settings: Settings | None = None,
+    *,
+    segment_mib: int | None = None,
+    initdb_options: Sequence[str] = (),
 ) -> Iterator[Cluster]:
     """A running server that is gone, with its files, after the block."""
     check_server_reaches_tmpdir()
     with scratch_folder() as folder, _socket_folder(folder) as socket_folder:
         cluster = Cluster(installation, folder, socket_folder, settings or {})
         try:
-            cluster.initdb(segment_mib)
+            cluster.initdb(segment_mib, initdb_options)
             cluster.start()
             yield cluster
         except psycopg.Error as error:

@@ -23,18 +23,22 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
+def parameters(dsn: str) -> dict[str, str]:
+    """Of a connection string, a URI or the bare name of a database."""
+    try:
+        return {key: str(value) for key, value in psycopg.conninfo.conninfo_to_dict(dsn).items()}
+    except psycopg.Error:
+        if "=" in dsn or "://" in dsn:  # libpq's message would quote it, password and all.
+            raise ReplayError("--dsn is not a valid connection string or URI") from None
+        return {"dbname": dsn}
+
+
 @contextlib.contextmanager
 def read_only(dsn: str) -> Iterator[Connection]:
     """Each `transaction()` of the session is read-only and has one snapshot."""
     try:
-        psycopg.conninfo.conninfo_to_dict(dsn)
-    except psycopg.Error:
-        if "=" in dsn or "://" in dsn:  # libpq's message would quote it, password and all.
-            raise ReplayError("--dsn is not a valid connection string or URI") from None
-        dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
-    try:
         with psycopg.connect(
-            dsn,
+            psycopg.conninfo.make_conninfo(**parameters(dsn)),
             autocommit=True,
             client_encoding="UTF8",
             fallback_application_name="replay",

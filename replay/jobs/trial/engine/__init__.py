@@ -1,0 +1,1 @@
+"""What trials and studies share: arms with a server each, and tasks that they run in turns."""

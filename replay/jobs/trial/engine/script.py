@@ -1,0 +1,132 @@
+"""A pgbench script, or plain SQL, as a task.
+
+One pgbench serves a whole round, so that connecting and warming up are not measured. Between
+turns it waits at a gate, where it is told how many transactions to run next.
+"""
+
+import contextlib
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from replay.errors import ReplayError
+from replay.jobs.trial.engine.server import Server
+from replay.jobs.trial.engine.tasks import Turn, Work
+from replay.system import processes
+from replay.system.files import StrPath, scratch_folder
+
+# pgbench keeps a client's variables from one transaction to the next. Its stdin is our socket.
+_GATE = rb"""\if :replay_left <= 0
+select %b;
+\setshell replay_left echo >&0 && read count && echo $count
+\endif
+\set replay_left :replay_left - 1
+"""
+_SEED = rb"""\if :replay_left < 0
+select pg_catalog.setseed(%.6f);
+\endif
+"""
+_ENDLESS = 2**31 - 1
+_SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to be worth another.
+
+
+class ScriptError(ReplayError):
+    """pgbench gave up on a script."""
+
+
+@dataclass
+class Script:
+    name: str
+    text: bytes
+    turn_seconds: float = 0.1
+    options: Sequence[str] = ()  # Of pgbench, such as --define.
+    turns: int = field(default=1, init=False)
+    _transactions: int = field(default=1, init=False)  # In a turn; the same for every arm.
+    _warm_up: int = field(default=1, init=False)
+    _pgbench: Path | None = field(default=None, init=False)
+
+    def prepare(self, servers: Sequence[Server]) -> None:
+        """Find how many transactions fill a turn."""
+        self._pgbench = servers[0].cluster.installation.program("pgbench")  # One client for all.
+        each = statistics.mean(map(self._transaction_seconds, servers))
+        self._transactions = max(round(self.turn_seconds / each), 1)
+        self.turns = 4 if each < 2 * self.turn_seconds else 1
+        self._warm_up = 2 * self._transactions if self.turns > 1 else int(each < _SLOW_SECONDS)
+
+    def _transaction_seconds(self, server: Server) -> float:
+        server.start_afresh()
+        with self._client(server, seed=0) as run:
+            work = run(1)
+            while work.seconds < self.turn_seconds / 2:
+                work = run(work.transactions * 3)
+        server.halt()
+        return work.seconds / work.transactions
+
+    @contextlib.contextmanager
+    def session(self, server: Server, seed: int) -> Iterator[Turn]:
+        server.start_afresh()
+        with self._client(server, seed) as run:
+            if self._warm_up:
+                run(self._warm_up)
+            server.checkpoint()  # Or warming up would have written the page images.
+            yield lambda: run(self._transactions)
+
+    def command(self, server: Server, file: Path, transactions: int, seed: int) -> list[StrPath]:
+        pgbench = self._pgbench or server.cluster.installation.program("pgbench")
+        counts = [f"--transactions={transactions}", f"--random-seed={seed}"]
+        # pgbench would take an @ in the path for the start of a weight.
+        return [pgbench, "--no-vacuum", f"--file={file}@1", *counts, *self.options]
+
+    def environment(self, server: Server) -> Mapping[str, str]:
+        session = {"PGUSER": server.user, "PGDATABASE": server.database}
+        with contextlib.suppress(UnicodeDecodeError):  # Else it is in the database's encoding.
+            self.text.decode()
+            session["PGCLIENTENCODING"] = "UTF8"
+        return server.cluster.environment | session
+
+    def error(self, server: Server, said: str, file: Path) -> ScriptError:
+        lines = said.replace(str(file), self.name).splitlines()
+        said = "\n".join(
+            line for line in lines if "random seed" not in line and "Run was aborted" not in line
+        )
+        return ScriptError(
+            f"{self.name} failed in the arm {server.arm.name}:\n{processes.last_lines(said)}"
+        )
+
+    @contextlib.contextmanager
+    def _client(self, server: Server, seed: int) -> Iterator[Callable[[int], Work]]:
+        can_flush = server.cluster.installation.major >= 15
+        gate = _GATE % (b"pg_catalog.pg_stat_force_next_flush()" if can_flush else b"")
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(scratch_folder())
+            file, log = folder / "script", folder / "log"
+            file.write_bytes(_SEED % (1 / (seed + 2)) + gate + self.text)
+            ours, theirs = map(stack.enter_context, socket.socketpair())
+            command = [*self.command(server, file, _ENDLESS, seed), "--define=replay_left=-1"]
+            with theirs, log.open("wb") as said:
+                stack.enter_context(
+                    processes.child(
+                        command,
+                        stdin=theirs,
+                        stdout=subprocess.DEVNULL,
+                        stderr=said,
+                        env=self.environment(server),
+                    )
+                )
+
+            def wait_at_gate() -> None:
+                if not ours.recv(1):
+                    raise self.error(server, log.read_text(errors="replace"), file)
+
+            def run(transactions: int) -> Work:
+                start = time.perf_counter()
+                ours.sendall(b"%d\n" % transactions)
+                wait_at_gate()
+                return Work(transactions, time.perf_counter() - start)
+
+            wait_at_gate()
+            yield run

@@ -1,0 +1,113 @@
+import subprocess
+import sys
+
+import pytest
+
+from replay.jobs.trial.engine.cpu_time import family_cpu_seconds
+from replay.jobs.trial.engine.rounds import Measured, Round, measure
+from replay.jobs.trial.engine.script import Script, ScriptError
+from replay.jobs.trial.engine.server import Arm, loaded
+from replay.jobs.trial.engine.tasks import Action, Recovery
+
+# The child burns a known time and ends. Its parent then says what the two used in all.
+FAMILY = """
+import os, sys, time
+input()
+if not os.fork():
+    while time.process_time() < 0.0234: pass
+    os._exit(0)
+usage = os.wait3(0)[2]
+print(usage.ru_utime + usage.ru_stime + time.process_time(), flush=True)
+input()
+"""
+
+
+def test_cpu_time_counts_ended_children_finer_than_a_clock_tick():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-S", "-c", FAMILY], **pipes) as parent:
+        family_cpu_seconds(parent.pid)
+        print(file=parent.stdin, flush=True)
+        own_account = float(parent.stdout.readline())
+        assert family_cpu_seconds(parent.pid) == pytest.approx(own_account, abs=0.001)
+        parent.communicate("\n")
+
+
+def test_speedups_are_paired_by_round():
+    def rounds(*cpu_seconds):
+        return [Round(10, cpu, cpu, None, 30, {"compress": 2}) for cpu in cpu_seconds]
+
+    measured = Measured("task", {"now": rounds(2, 4, 20), "other": rounds(1, 2, 10)})
+    assert measured.speedup("other").ratio_interval() == pytest.approx([2, 2])
+    assert measured.speedup("now", against="other").verdict(1) == "slower"
+    assert measured.mean("now", "buffers") == 3
+    assert measured.mean("now", "wal_bytes") is None
+    assert measured.kernel_calls("other") == {"compress": 6}
+
+
+@pytest.fixture(scope="module")
+def servers(postgres):
+    def load(server):
+        server.cluster.sql(
+            "create table t as select n, repeat('x', 100) as body from generate_series(1, 6000) n"
+        )
+        server.cluster.sql("vacuum (freeze, analyze) t")
+
+    small = {"shared_buffers": "16MB"}
+    arms = [
+        Arm(name, postgres, settings=small | {"wal_compression": name}) for name in ("off", "pglz")
+    ]
+    with loaded(arms, load) as running:
+        yield running
+
+
+def count_rows(server):
+    return server.cluster.value("select count(*) from t")
+
+
+@pytest.mark.slow
+def test_every_round_starts_from_the_same_data(servers):
+    seen = []
+
+    def write(server, seed):
+        server.cluster.sql(f"update t set n = -n; insert into t values ({seed})")
+
+    action = Action("write", write, turns=2, after=lambda server: seen.append(count_rows(server)))
+    measured = measure(servers, action, 2)
+    assert seen == [6002] * 4
+    assert measured.mean("pglz", "wal_bytes") < 0.95 * measured.mean("off", "wal_bytes")
+
+
+@pytest.mark.slow
+def test_a_script_is_charged_its_own_buffers_and_no_wal(servers):
+    measured = measure(servers, Script("scan", b"select count(*) from t -- no end", 0.02), 2)
+    pages = servers[0].size_bytes // 8192
+    for arm, rounds in measured.rounds.items():
+        assert rounds[0].transactions == measured.rounds["off"][1].transactions
+        assert pages - 6 <= measured.mean(arm, "buffers") <= pages
+        assert rounds[0].wal_bytes < 1000
+        assert 0 < rounds[0].cpu_seconds < rounds[0].latency_seconds + 0.02
+
+
+@pytest.mark.slow
+def test_a_failing_script_is_named(servers):
+    with pytest.raises(ScriptError, match=r"(?s)bad failed in the arm off.*division by zero"):
+        measure(servers, Script("bad", b"select 1 / 0;"), 2)
+
+
+@pytest.mark.slow
+def test_recovery_replays_all_wal_across_checkpoints(servers):
+    files = []
+
+    def write(server):
+        files.append(server.cluster.data / server.cluster.value("select pg_relation_filepath('t')"))
+        for _ in range(2):
+            server.cluster.sql("insert into t select * from t")
+            server.checkpoint()
+
+    recovery = Recovery("recovery", write)
+    measured = measure(servers[:1], recovery, 2)
+    assert measured.mean("off", "wal_bytes") is None
+    with recovery.session(servers[0], 0) as turn:
+        assert files[0].stat().st_size < servers[0].size_bytes
+        turn()
+        assert count_rows(servers[0]) == 24000
