@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from replay.api.profile import profile_command as profile_command
+    from replay.api.profile import profile_file as profile_file
+    from replay.api.profile import profile_process as profile_process
+    from replay.api.profile import profile_server as profile_server
+    from replay.api.profile_replay import profile_replay as profile_replay
     from replay.jobs.advice.run import advise as advise
     from replay.jobs.bench.run import benchmark as benchmark
     from replay.jobs.capture.files import capture_files as capture_files
@@ -14,11 +19,6 @@ if TYPE_CHECKING:
     from replay.jobs.cases.run import run_case as run_case
     from replay.jobs.doctor.run import doctor as doctor
     from replay.jobs.kernels.run import list_kernels as list_kernels
-    from replay.jobs.profile.run import profile_command as profile_command
-    from replay.jobs.profile.run import profile_file as profile_file
-    from replay.jobs.profile.run import profile_process as profile_process
-    from replay.jobs.profile.run import profile_replay as profile_replay
-    from replay.jobs.profile.run import profile_server as profile_server
     from replay.jobs.scan.run import scan as scan
     from replay.model.selection import Selection as Selection
     from replay.report.run import write_report as write_report
@@ -38,11 +38,11 @@ _HOMES = {
     "capture_server": "jobs.capture.server",
     "doctor": "jobs.doctor.run",
     "list_kernels": "jobs.kernels.run",
-    "profile_command": "jobs.profile.run",
-    "profile_file": "jobs.profile.run",
-    "profile_process": "jobs.profile.run",
-    "profile_replay": "jobs.profile.run",
-    "profile_server": "jobs.profile.run",
+    "profile_command": "api.profile",
+    "profile_file": "api.profile",
+    "profile_process": "api.profile",
+    "profile_replay": "api.profile_replay",
+    "profile_server": "api.profile",
     "read": "trace.reading",
     "run_case": "jobs.cases.run",
     "scan": "jobs.scan.run",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from replay.system.processes import program_name
 from replay.system.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def command_line() -> str:
             if not equals:
                 next(arguments, None)
         elif argument == "--" and click.get_current_context().obj["command"]:
-            shown += ["--", next(arguments), "..."]
+            shown += ["--", program_name(next(arguments)), "..."]
             break
         else:
             shown.append(argument)

@@ -4,8 +4,14 @@ for (const graph of document.querySelectorAll("svg.flame")) {
   const frames = [...graph.querySelectorAll(".frame")].map((element) => {
     const tooltip = element.firstChild.textContent;
     const [left, width, y] = ["x", "width", "y"].map((key) => parseFloat(element.getAttribute(key)));
-    return { element, tooltip, left, width, y, name: tooltip.slice(0, tooltip.lastIndexOf(": ")) };
+    const shares = element.getAttribute("data-shares").split(" ").map(Number);
+    const name = tooltip.slice(0, tooltip.lastIndexOf(": "));
+    return { element, tooltip, left, width, y, shares, name };
   });
+  let zoomed = frames[0];
+
+  const offerReset = () =>
+    part(".reset").classList.toggle("hidden", zoomed === frames[0] && !part("input").value);
 
   const label = ({ element, name }, shown) => {
     element.querySelector("text")?.remove();
@@ -35,7 +41,8 @@ for (const graph of document.querySelectorAll("svg.flame")) {
       frame.element.setAttribute("width", `${width}%`);
       label(frame, (inside || ancestor) && width >= 1.2);
     }
-    part(".reset").classList.toggle("hidden", target === frames[0]);
+    zoomed = target;
+    offerReset();
   };
 
   const search = (query) => {
@@ -46,23 +53,45 @@ for (const graph of document.querySelectorAll("svg.flame")) {
       // Not a pattern, so it only matches as plain text.
     }
     const matches = new Set(
-      frames.filter(({ name }) => query && (name.includes(query) || pattern?.test(name))),
+      frames.slice(1).filter(({ name }) => query && (name.includes(query) || pattern?.test(name))),
     );
     for (const frame of frames) frame.element.classList.toggle("match", matches.has(frame));
-    // A match that sits on another counts once.
-    let covered = 0;
-    let edge = 0;
-    for (const { left, width } of [...matches].sort((a, b) => a.left - b.left)) {
-      covered += Math.max(left + width - Math.max(left, edge), 0);
-      edge = Math.max(edge, left + width);
+    // A frame comes right before those that it calls. A match above another counts once.
+    const totals = frames[0].shares.map(() => 0);
+    let counted = null;
+    for (const frame of frames) {
+      if (counted && frame.y >= counted.y) counted = null;
+      if (!counted && matches.has(frame)) {
+        counted = frame;
+        frame.shares.forEach((share, side) => (totals[side] += share));
+      }
     }
-    part(".matched").textContent = query ? `Matched: ${covered.toFixed(1)}%` : "";
+    const [first, second] = totals.map((share) => `${(100 * share).toFixed(1)}%`);
+    const matched = second ? `${first} before, ${second} after` : first;
+    part(".matched").textContent = query ? `Matched: ${matched}` : "";
+    offerReset();
+  };
+
+  const reset = () => {
+    part("input").value = "";
+    search("");
+    zoom(frames[0]);
+  };
+
+  const keepControlsInView = () => {
+    const { top, height } = graph.getBoundingClientRect();
+    const ROOM_FOR_FRAMES = 60;
+    const lowest = height - part(".controls rect").getAttribute("height") - ROOM_FOR_FRAMES;
+    const shift = Math.max(Math.min(-top, lowest), 0);
+    part(".controls").setAttribute("transform", `translate(0 ${shift})`);
   };
 
   for (const frame of frames) {
     frame.element.addEventListener("click", () => zoom(frame));
     frame.element.addEventListener("mouseover", () => (part(".details").textContent = frame.tooltip));
   }
-  part(".reset").addEventListener("click", () => zoom(frames[0]));
+  part(".reset").addEventListener("click", reset);
   part("input").addEventListener("input", (event) => search(event.target.value));
+  addEventListener("keydown", (event) => event.key === "Escape" && reset());
+  addEventListener("scroll", keepControlsInView, { passive: true });
 }

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import resource
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,6 +32,12 @@ def forbid_core_files() -> None:
 def held(command: Sequence[StrPath]) -> list[StrPath]:
     """The command, made to wait for the end of its stdin, so that a profiler can attach first."""
     return ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *command]
+
+
+def program_name(first_word: StrPath) -> str:
+    """How to name a user's command. A first word that is no plain path may hold a password."""
+    is_plain = re.fullmatch(r"[\w./+-]+", os.fspath(first_word)) or shutil.which(first_word)
+    return os.path.basename(first_word) if is_plain else "the command"
 
 
 def describe_exit(status: int) -> str:

@@ -11,7 +11,8 @@ from replay.jobs.scan.result import describe_input
 from replay.kernels.table import library_versions
 from replay.model.sampling import Sampler
 from replay.model.units import DATUM_KINDS, Kind, Origin, Units
-from replay.results import untyped as results
+from replay.results import saved
+from replay.results.profile import ProfileResult
 from replay.results.untyped import Result
 from replay.system.files import Json, StrPath
 from replay.system.progress import Progress, silent
@@ -33,14 +34,14 @@ def advise(
     source: Paths | Trace,
     *,
     reading: Reading | None = None,
-    profile: StrPath | Result | None = None,
+    profile: StrPath | ProfileResult | None = None,
     sample_bytes: int | None = None,
     seed: int = 0,
     pg: StrPath | None = None,
     progress: Progress = silent,
 ) -> Result:
     """What each setting would store and cost. `profile` adds the projected end-to-end change."""
-    measured = None if profile is None else results.load(profile, "profile")
+    measured = None if profile is None else saved.load(profile, ProfileResult).to_json()
     if measured:
         projection.check_profile(measured)
     progress("reading", None)

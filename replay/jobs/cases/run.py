@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from replay.api.profile import write_files
 from replay.errors import ReplayError
 from replay.jobs.bench.run import BenchResult
 from replay.jobs.cases.study import Size, Study
-from replay.jobs.profile.result import ProfileResult
 from replay.postgres import installation
 from replay.report.run import FORMATS, write_report
 from replay.results import untyped as results
+from replay.results.profile import ProfileResult
 from replay.results.untyped import Result
 from replay.system.files import StrPath
 from replay.system.progress import Progress, silent
@@ -40,7 +41,7 @@ class CaseResult(Result):
         for name, part in parts.items():
             if isinstance(part, ProfileResult):
                 before = self.study.differences.get(name)
-                part.save(folder / name, against=parts[before].to_json() if before else None)
+                write_files(part, folder / name, parts[before] if before else None)
             elif isinstance(part, BenchResult):
                 part.save(folder / f"{name}.json")
             else:

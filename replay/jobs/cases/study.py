@@ -4,18 +4,18 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from replay.errors import ReplayError, UnavailableError
 from replay.jobs.profile import perf
-from replay.jobs.profile.result import ProfileResult, profile_result
-from replay.jobs.profile.share import Analysis
+from replay.jobs.profile.analysis import Analysis
+from replay.jobs.profile.result import profile_result
 from replay.model.intervals import Estimate
 from replay.postgres.connection import sql_file
 from replay.postgres.installation import Installation
-from replay.results.untyped import Result
+from replay.results.profile import ProfileResult
 from replay.system.files import Json
 from replay.system.progress import Progress
 
@@ -63,7 +63,7 @@ class Study:
     answer: str = ""
     blocks: list[Json] = field(default_factory=list)
     rows: list[Json] = field(default_factory=list)  # Of the first table.
-    parts: dict[str, Result] = field(default_factory=dict)  # Saved beside the study's own result.
+    parts: dict[str, Any] = field(default_factory=dict)  # Saved beside the study's own result.
     differences: dict[str, str] = field(default_factory=dict)  # A profile, and the one before it.
     notes: list[str] = field(default_factory=list)
 
@@ -115,14 +115,14 @@ class Study:
             return None
         with contextlib.ExitStack() as stack:
             try:
-                recording = stack.enter_context(perf.attached(pid, whose, seconds=seconds))
+                recorder = stack.enter_context(perf.attached(pid, whose, seconds=seconds))
             except UnavailableError as error:
                 self.notes.append(f"There is no profile {name}, because {error}.")
                 return None
             work()
+        recording = recorder.recording
         if only:
-            analysis = Analysis(recording)
-            recording.keep(lambda stack: analysis.process_kind(stack) == only)
+            Analysis(recording).keep_only(only)
         if not recording.samples:
             return None
         self.parts[name] = result = profile_result(recording, "process")

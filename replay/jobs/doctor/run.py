@@ -12,7 +12,8 @@ import numpy as np
 
 from replay import pglz
 from replay.errors import ReplayError
-from replay.jobs.profile.run import Profiler, profile_replay
+from replay.jobs.profile.replayed import profile_replay
+from replay.jobs.profile.stacks import Profiler
 from replay.kernels import registry
 from replay.kernels.table import LIBRARIES
 from replay.postgres import installation

@@ -9,11 +9,12 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from replay.errors import ReplayError, UnavailableError
-from replay.jobs.profile import formats
-from replay.jobs.profile.stacks import Recording
+from replay.jobs.profile import folded
+from replay.jobs.profile.stacks import Recorder, Recording
 from replay.system import processes
 from replay.system.files import StrPath, scratch_folder
 
@@ -40,40 +41,44 @@ def _failure(said: str) -> UnavailableError:
     )
 
 
-def _read(output: Path, said: str, into: Recording) -> None:
+def _read(output: Path, said: str, whose: str) -> Recording:
     if not output.exists():
         raise _failure(said)
-    parsed = formats.folded([output.read_text(errors="replace")], "py-spy's output")
-    into.weights, into.samples = parsed.weights, parsed.samples
+    recording = replace(
+        folded.read([output.read_text(errors="backslashreplace")], "py-spy's output"),
+        profiler="py-spy",
+        denominator=f"the running time of {whose}",
+        unwinding="native",
+    )
     errors = re.search(r"Errors: (\d+)", said)
-    if errors and int(errors[1]) > 0.02 * parsed.samples:
-        into.notes.append(f"py-spy could not unwind {errors[1]} more samples, which are left out.")
-
-
-def _new_recording(whose: str) -> Recording:
-    return Recording("py-spy", f"the running time of {whose}", unwinding="native")
+    if errors and int(errors[1]) > 0.02 * recording.samples:
+        recording.notes.append(
+            f"py-spy could not unwind {errors[1]} more samples, which are left out."
+        )
+    return recording
 
 
 @contextlib.contextmanager
-def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Recording]:
-    """Records a Python process while the block runs. The recording is filled in afterwards."""
-    recording = _new_recording(whose)
+def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Recorder]:
+    """Records a Python process while the block runs."""
+    recorder = Recorder()
     with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
         command = [*_record_command(folder / "stacks"), "--pid", str(pid)]
-        command += ["--subprocesses"] * children
+        if children:
+            command.append("--subprocesses")
         with processes.child(command, stdout=subprocess.PIPE, stderr=log, text=True) as spy:
             assert spy.stdout
             if not any("Sampling" in line for line in spy.stdout):
                 spy.wait()
                 raise _failure((folder / "log").read_text(errors="replace"))
-            yield recording
+            yield recorder
             spy.send_signal(signal.SIGINT)
             said = spy.stdout.read()
-        _read(folder / "stacks", said + (folder / "log").read_text(errors="replace"), recording)
+        said += (folder / "log").read_text(errors="replace")
+        recorder.recording = _read(folder / "stacks", said, whose)
 
 
 def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> Recording:
-    recording = _new_recording(whose)
     with scratch_folder() as folder:
         status = folder / "status"
         launcher = [*_LAUNCHER, status, *command]
@@ -86,8 +91,8 @@ def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> R
             spy.wait()
         code = status.read_text().strip() if status.exists() else ""
         if code not in ("", "0"):
-            raise ReplayError(f"{command[0]} {processes.describe_exit(int(code))}")
+            name = processes.program_name(command[0])
+            raise ReplayError(f"{name} {processes.describe_exit(int(code))}")
         if not code and not stopped:
             raise _failure("see its message above")
-        _read(folder / "stacks", "", recording)
-    return recording
+        return _read(folder / "stacks", "", whose)

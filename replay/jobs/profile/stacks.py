@@ -1,22 +1,21 @@
 """The one stack model, whatever recorded the samples."""
 
-import functools
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Profiler = Literal["perf", "py-spy"]
 
 KERNEL = "kernel.kallsyms"
-LONGEST_RECORD = 16 << 20
 
-_CYTHON = re.compile(r"__pyx_[a-z]+_6replay_5cyext_(\d+)(\w+)")
-_ADDRESS = re.compile(r"\[unknown\]|(0x)?[0-9a-f]{8,}|\?\?")
+_SOURCE_FILE = re.compile(r"\.(py|pyx|pxd)\b")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """Made by `frame`, once for each name, so that long stacks hash quickly by identity."""
+    """Stacks share their frames and compare them by identity, which keeps long stacks cheap."""
 
     symbol: str  # Empty for an address without a name.
     place: str = ""  # The name of a binary or source file, without folders; maybe with a line.
@@ -27,31 +26,22 @@ class Frame:
             return f"[{self.place or 'unknown'}]"
         if self.place == KERNEL:
             return f"{self.symbol}_[k]"  # As FlameGraph marks it.
-        is_source = re.search(r"\.(py|pyx|pxd)\b", self.place)
-        return f"{self.symbol} ({self.place})" if is_source else self.symbol
-
-
-_interned = functools.cache(Frame)
-
-
-def frame(symbol: str, place: str = "") -> Frame:
-    place = place.removesuffix(" (deleted)").rpartition("/")[2]
-    if place == "[unknown]":
-        place = ""
-    if _ADDRESS.fullmatch(symbol):
-        return _interned("", place.strip("[]"))
-    if symbol.startswith("[") and symbol.endswith("]") and not place:  # As folded stacks have it.
-        return _interned("", symbol.strip("[]"))
-    if cython := _CYTHON.match(symbol):
-        length = int(cython[1])
-        symbol = f"{cython[2][:length]}.{re.sub(r'^_[0-9]*', '', cython[2][length:])}"
-    return _interned(symbol.partition("@")[0] if "@@" in symbol else symbol, place.strip("[]"))
+        if self.place and _SOURCE_FILE.search(self.place):
+            return f"{self.symbol} ({self.place})"
+        return self.symbol
 
 
 class Stack(NamedTuple):
-    pid: int
+    pid: int  # 0 where the format has none.
     process: str
-    frames: tuple[Frame, ...]  # From the root to the leaf.
+    frames: tuple[Frame, ...]  # From the outermost caller to the leaf.
+    root: str = ""  # If given, a flame graph draws it in place of the kind of process.
+
+
+class Sample(NamedTuple):
+    time: int  # Nanoseconds, on the clock of time.monotonic_ns().
+    stack: Stack
+    weight: int
 
 
 @dataclass
@@ -62,15 +52,32 @@ class Recording:
     samples: int = 0
     unwinding: str | None = None
     notes: list[str] = field(default_factory=list)
+    timeline: list[Sample] = field(default_factory=list)  # Only in our own perf recordings.
 
-    def add(self, stack: Stack, samples: int, weight: int | None = None) -> None:
-        self.weights[stack] += samples if weight is None else weight
-        self.samples += samples
+    def add(self, stack: Stack, samples: int, weight: int) -> None:
+        if weight:
+            self.weights[stack] = self.weights.get(stack, 0) + weight
+            self.samples += samples
 
-    def keep(self, test: Callable[[Stack], bool]) -> float:
-        """Drop the other stacks. Returns the share of the weight that stays."""
+    def replace_timeline(self, samples: Iterable[Sample]) -> None:
+        """Make these samples the whole recording."""
+        self.timeline, self.weights, self.samples = list(samples), Counter(), 0
+        for sample in self.timeline:
+            self.add(sample.stack, 1, sample.weight)
+
+    def drop(self, is_unwanted: Callable[[Stack], bool]) -> float:
+        """Leave some stacks out, and return the share of the weight that they had."""
         total = self.weights.total()
-        self.weights = Counter({s: weight for s, weight in self.weights.items() if test(s)})
-        share = self.weights.total() / total if total else 1
-        self.samples = round(self.samples * share)
+        unwanted = [stack for stack in self.weights if is_unwanted(stack)]
+        if not unwanted:
+            return 0.0
+        share = sum(map(self.weights.pop, unwanted)) / total
+        self.samples = round(self.samples * (1 - share))
+        self.timeline = [sample for sample in self.timeline if sample.stack in self.weights]
         return share
+
+
+class Recorder:
+    """Stands for a profiler while its block runs. `recording` is there once the block has ended."""
+
+    recording: Recording

@@ -1,8 +1,11 @@
 """A study, which lists its own tables and graphs."""
 
+import msgspec
+
 from replay.report.document import Block, Chart, Document, Point, Table
 from replay.report.views import profile
 from replay.results.document import Heading
+from replay.results.profile import Overview
 from replay.system.files import Json
 
 
@@ -14,6 +17,7 @@ def _block(block: Json, profiles: Json) -> Block:
         return Chart(block["chart"], block["unit"], [Point(*point) for point in block["points"]])
     if "flame" not in block:
         return str(block["text"])
+    profiles = msgspec.convert(profiles, dict[str, Overview])
     if block["before"]:
         return profile.difference(
             profiles[block["before"]], profiles[block["profile"]], block["flame"]

@@ -1,25 +1,7 @@
-import gzip
-
 import pytest
 
-import replay
-from replay.errors import InputError
 from replay.report import text, views
-
-FOLDED = """\
-main;PostgresMain;scalarineqsel;get_attstatsslot;pg_detoast_datum_copy;pglz_decompress 300
-main;PostgresMain;scalarineqsel;get_attstatsslot;pglz_decompress;__memmove_avx_unaligned_erms 100
-main;PostgresMain;textcat;pglz_decompress_datum;__memmove_avx_unaligned_erms 50
-main;PostgresMain;textcat;pglz_decompress_datum;palloc 50
-main;StartupXLOG;RestoreBlockImage;[liblz4.so.1.9.4] 100
-main;PostgresMain;XLogInsert;[liblz4.so.1.9.4] 150
-main;PostgresMain;ExecScan 250
-"""
-
-
-def profile(tmp_path, content):
-    (tmp_path / "stacks").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return replay.profile_file(tmp_path / "stacks")
+from tests.jobs.profile.support import FOLDED, profile
 
 
 def test_shares_callers_and_processes(tmp_path):
@@ -45,85 +27,29 @@ def test_shares_callers_and_processes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "saved",
-    [
-        FOLDED.replace("\n", "\r\n").encode("utf-8-sig"),
-        FOLDED.encode("utf-16"),
-        FOLDED.replace("\n", " \n\n").strip().encode(),
-        gzip.compress(FOLDED.encode()),
-    ],
-    ids=range(4),
-)
-def test_the_way_a_file_was_saved_does_not_matter(tmp_path, saved):
-    assert profile(tmp_path, saved).fields == profile(tmp_path, FOLDED).fields
-
-
-@pytest.mark.parametrize(
     ("stacks", "why"),
     [
         ("main;work 20", "only 20 samples"),
         ("main;work 500\n[unknown] 500", "without symbols"),
         ("main;work 500\n[liblz4.so.1] 500", "unknown direction"),
+        ("main;work 500\n__memmove_avx_unaligned_erms 500", "lost their callers"),
+        ("main;work 500\nmain;_Z15pglz_decompressPKc 500", "does not understand"),
+        ("MAIN;PGLZ_DECOMPRESS 500\nMAIN;WORK 500", "does not understand"),
+        ("postgres 7001\npostgres 7002", "does not understand"),
+        ("main;work 500\nmain;postgres+0x5f7560 500\nmain;0x5f75 500", "without symbols"),
     ],
 )
 def test_not_knowing_never_reads_as_zero(tmp_path, stacks, why):
     result = profile(tmp_path, stacks)
     assert result["decompression"]["share"] is None
-    answer = views.document_of(result.to_json()).answer
+    answer = views.document_of(result).answer
     assert "is unknown" in answer
     assert why in answer
 
 
 def test_none_seen_is_given_as_a_bound(tmp_path):
-    shown = text.mail(views.document_of(profile(tmp_path, "main;work 1000").to_json()))
+    shown = text.mail(views.document_of(profile(tmp_path, "main;work 1000")))
     assert "in no sample (under 0.4%)" in shown
-
-
-def test_perf_script_weighs_by_period_and_counts_one_event(tmp_path):
-    sample = (
-        "Web Content 7/7 [001] 5.5: {} {}:\n\t  40a1 {}+0x1f (/opt/a b/postgres)\n\t 11 main "
-        "(/bin/x (deleted))\n\n"
-    )
-    content = sample.format(3, "cycles:u", "pglz_decompress") + sample.format(
-        1, "cycles:u", "f(int, char)"
-    )
-    result = profile(
-        tmp_path, "# a header\n" + (content + sample.format(9, "page-faults", "g")) * 100
-    )
-    assert (result["samples"], result["decompression"]["share"]) == (200, 0.75)
-    assert "user mode only" in result["denominator"]
-    assert result["top_symbols"][1] == {
-        "symbol": "f(int, char)",
-        "object": "postgres",
-        "self_share": 0.25,
-    }
-
-
-def test_perf_script_without_call_graphs(tmp_path):
-    line = (
-        "        postgres  71  5.5:     250000 cpu-clock:      55d0c1 pglz_decompress+0x4 "
-        "(/bin/postgres)\n"
-    )
-    result = profile(tmp_path, (line + line.replace("pglz_decompress", "other")) * 100)
-    assert result["decompression"]["self_share"] == 0.5
-    assert "stacks are whole" in result["notes"][0]
-
-
-@pytest.mark.parametrize(
-    ("content", "said"),
-    [
-        ("a;b 1\n\nno count here\n", "line 3"),
-        ("", "no samples"),
-        (b"\0\1\2" * 50, "not perf.data"),
-        (b"PERFILE2" + bytes(200), "perf cannot read"),
-        ('{"a": 1}', "speedscope"),
-        ("<svg></svg>", "not a flame graph"),
-    ],
-    ids=range(6),
-)
-def test_bad_files(tmp_path, content, said):
-    with pytest.raises(InputError, match=said):
-        profile(tmp_path, content)
 
 
 def test_a_few_named_samples_do_not_make_a_blind_profile_known(tmp_path):
@@ -133,43 +59,95 @@ def test_a_few_named_samples_do_not_make_a_blind_profile_known(tmp_path):
     assert undirected["decompression"]["share"] is None
     partly = profile(tmp_path, "main;work 500\n[unknown] 200\nmain;pglz_decompress 300")
     assert partly["decompression"]["interval"][1] > 0.5
-    assert "at least 30.0%" in views.document_of(partly.to_json()).answer
-
-
-def test_sums_of_periods_are_not_counts_of_samples(tmp_path):
-    result = profile(tmp_path, "main;pglz_decompress 3003003\nmain;work 7007007")
-    assert (result["samples"], result["decompression"]["share"]) == (10, 0.3)
-
-
-def script(*frames, who="postgres 7", event="5 cpu-clock:"):
-    lines = (f"\t{frame}" if not frame.startswith("  ") else frame for frame in frames)
-    return "\n".join([f"{who} 5.5: {event}", *lines, "\t11 main (/bin/postgres)\n\n"]) * 100
-
-
-PGLZ, OTHER = "a1 pglz_decompress+0x4 (/bin/postgres)", "b2 work (/bin/postgres)"
-IDLE = script("ffffffff81000000 default_idle ([kernel.kallsyms])", who="swapper 0")
+    assert "at least 30.0%" in views.document_of(partly).answer
 
 
 @pytest.mark.parametrize(
-    ("content", "self_share"),
+    "lost",
     [
-        (script("c3 __memcpy_avx+0x5 (inlined)", PGLZ) + script(OTHER), 0),
-        (script("a1 memcpy+0x5 (inlined)", PGLZ) + script(OTHER), 0.5),
-        (script("c3 memmove (/lib/libc.so.6)", "  memmove.S:7", PGLZ) + script(OTHER), 0),
-        (script(PGLZ) + script(OTHER) + IDLE * 9, 0.5),
-        (script(PGLZ) + script("ffffffffc0000000 ZSTD_decompressBlock (/lib/zstd.ko)"), 0.5),
-        (
-            script(PGLZ, event="5 cpu_atom/cycles/:") + script(OTHER, event="5 cpu_core/cycles/:"),
-            0.5,
-        ),
-        (script(PGLZ, event="") + script(OTHER, event=""), 0.5),
-        ("a 0 0.0: PERF_RECORD_FORK(1:1):(2:2)\n" * 9 + script(PGLZ) + script(OTHER), 0.5),
+        "__memmove_avx512_unaligned_erms",
+        "prog;__memmove_avx512_unaligned_erms",
+        "[unknown];memcpy",
+        "[libc.so.6]",
+        "__libc_start_call_main;memmove",
+        "memmove;asm_exc_page_fault_[k];clear_page_erms_[k]",
+        "main;plan;memmove",
     ],
-    ids=["libc", "inlined", "srcline", "idle", "kernel", "hybrid", "no event", "task events"],
 )
-def test_forms_of_perf_script(tmp_path, content, self_share):
-    result = profile(tmp_path, content)
-    found = result["decompression"]
-    assert (result["samples"], found["share"], found["self_share"]) == (200, 0.5, self_share)
-    result.save(tmp_path / "saved")
-    assert replay.profile_file(tmp_path / "saved/stacks.folded")["decompression"]["share"] == 0.5
+def test_a_sample_that_lost_its_callers_widens_the_interval(tmp_path, lost):
+    result = profile(tmp_path, f"main;plan;pglz_decompress 500\n{lost} 200\nmain;work 300")
+    found = result.decompression
+    assert (found.share, result.unseen_share, result.whole_stacks) == (0.5, 0.2, 0.8)
+    assert found.interval == pytest.approx([0.469, 0.731], abs=1e-3)
+    assert found.ceiling is None
+    assert "at least 50.0%" in views.document_of(result).answer
+
+
+@pytest.mark.parametrize(
+    "other", ["main;work;memmove", "prog;work;memmove", "do_syscall_64_[k];vfs_read_[k]", "work"]
+)
+def test_a_sample_that_cannot_be_a_codecs_is_not_unseen(tmp_path, other):
+    result = profile(tmp_path, f"main;plan;pglz_decompress 500\n{other} 500")
+    assert (result.unseen_share, result.doubt, result.decompression.ceiling) == (0, None, 2)
+
+
+def test_even_a_few_lost_samples_widen_the_interval(tmp_path):
+    result = profile(tmp_path, "main;pglz_decompress 5000\nmemmove 100\nmain;work 4900")
+    assert result.decompression.interval == pytest.approx([0.4902, 0.5198], abs=1e-4)
+    assert result.doubt is None
+
+
+def test_a_stack_with_a_hole_is_not_whole(tmp_path):
+    assert profile(tmp_path, "main;[unknown];work 500\nmain;work 500").whole_stacks == 0.5
+
+
+TOAST = """\
+main;ExecScan;textcat;detoast_attr;[postgres];heap_fetch_toast_slice;_bt_search 700
+main;ExecScan;textcat;detoast_attr;[postgres];table_open 100
+main;ExecScan;text_substring;[postgres];heap_fetch_toast_slice 40
+main;ExecScan;text_substring;[postgres];table_open;relation_open 10
+main;ExecScan;textcat;detoast_attr;pglz_decompress_datum;pglz_decompress 7
+main;ExecScan;textcat;detoast_attr;pglz_decompress_datum;palloc 3
+main;ExecScan;numeric_add;pg_detoast_datum;detoast_attr;palloc;AllocSetAlloc 40
+main;ExecScan;[postgres];table_open 100
+"""
+
+
+def test_fetching_stands_beside_decompression(tmp_path):
+    result = profile(tmp_path, TOAST)
+    assert (result["fetching"]["share"], result["decompression"]["share"]) == (0.85, 0.007)
+    assert [(row.caller, row.share) for row in result.fetching_callers] == [
+        ("textcat", 0.8),
+        ("text_substring", 0.05),
+    ]
+    assert result.by_process[0].fetching == 0.85
+    assert result.codec_frames["heap_fetch_toast_slice"] == "fetching"
+    answer = views.document_of(result).answer
+    assert "Fetching TOAST chunks is 85.0%" in answer
+    assert "both free, this would run at most 6.99x" in answer
+
+
+def test_the_decompression_of_a_prefix_is_told_apart(tmp_path):
+    result = profile(
+        tmp_path,
+        "main;substr;detoast_attr_slice;pglz_decompress 400\n"
+        "main;substr;detoast_attr;pglz_decompress 600",
+    )
+    assert [(row.share, row.prefix) for row in result.callers] == [(0.6, False), (0.4, True)]
+
+
+def test_fetching_is_unknown_without_callers(tmp_path):
+    result = profile(tmp_path, "pglz_decompress 100\n_bt_compare 900")
+    assert (result.decompression.share, result.fetching.share) == (0.1, None)
+
+
+def test_narrow_frames_are_cut_and_their_samples_stay(tmp_path):
+    narrow = "".join(f"main;a;f{n};g 1\nroot{n};g 1\n" for n in range(2000))
+    result = profile(tmp_path, narrow + "main;a 500\nmain;a.b 500\nmain;a;wide;leaf 1000")
+    assert result.stacks == {
+        "[stacks too narrow to draw]": 2000,
+        "main;a": 2500,
+        "main;a.b": 500,
+        "main;a;wide;leaf": 1000,
+    }
+    assert len(result.folded) == 4003

@@ -3,11 +3,12 @@
 import time
 
 from replay.jobs.profile import perf
-from replay.jobs.profile.result import ProfileResult, profile_result
-from replay.jobs.profile.share import Analysis
+from replay.jobs.profile.analysis import Analysis
+from replay.jobs.profile.result import profile_result
 from replay.jobs.trial.engine.script import Script
 from replay.jobs.trial.engine.server import Server
 from replay.jobs.trial.engine.tasks import Task
+from replay.results.profile import ProfileResult
 
 
 def profile(server: Server, task: Task, seconds: float, only: str = "") -> ProfileResult | None:
@@ -19,7 +20,7 @@ def profile(server: Server, task: Task, seconds: float, only: str = "") -> Profi
     whose = f"the {only} process" if only else "the server"
     with (
         task.session(server, seed=0) as turn,
-        perf.attached(server.cluster.pid, whose, seconds=seconds) as recording,
+        perf.attached(server.cluster.pid, whose, seconds=seconds) as recorder,
     ):
         deadline = time.monotonic() + seconds
         for _ in range(task.turns):
@@ -27,7 +28,7 @@ def profile(server: Server, task: Task, seconds: float, only: str = "") -> Profi
         while isinstance(task, Script) and time.monotonic() < deadline:
             turn()
     server.halt()
+    recording = recorder.recording
     if only:
-        analysis = Analysis(recording)
-        recording.keep(lambda stack: analysis.process_kind(stack) == only)
+        Analysis(recording).keep_only(only)
     return profile_result(recording, "process") if recording.samples else None
