@@ -19,6 +19,10 @@ from unit cimport (
 )
 from wal_record cimport Cursor, take
 
+cpdef enum:
+    SIZE_BITS = 0x3FFFFFFF  # Of the word that has a datum's size and its method.
+    CHUNK_SIZE = 1996
+
 cdef enum:
     PAGE_HEADER = 24
     PAGE_SIZE_AND_VERSION = 0x2004
@@ -27,11 +31,10 @@ cdef enum:
     TUPLE_HEADER = 23
     TUPLE_INFOMASK2 = 18
     LOGGED_HEADER = 5  # infomask2, infomask and the header's length, as on the page.
+    HAS_NULLS = 0x1
     HAS_VARLENA = 0x2
     HAS_POINTER = 0x4
-    SIZE_BITS = 0x3FFFFFFF
     POINTER_SIZE = 18
-    CHUNK_SIZE = 1996
     LZ4_LARGEST_RATIO = 255
 
     HEAP_INSERT = 0x00
@@ -42,8 +45,7 @@ cdef enum:
     UPDATE_HAS_PREFIX = 0x20
     UPDATE_HAS_SUFFIX = 0x40
 
-# replay/sources/finds.py has the same list and layout.
-cdef enum What:
+cpdef enum FindKind:
     CANDIDATE  # Looks like a compressed inline datum; only decoding it can tell.
     CUT_CANDIDATE  # The same, but an update logged only its start.
     CHUNK
@@ -61,7 +63,7 @@ cdef struct Find:
     uint32_t sequence
     uint16_t line
     uint16_t position
-    uint32_t what
+    uint32_t kind
     uint32_t method
 
 cdef struct Search:
@@ -79,6 +81,12 @@ cdef struct Columns:
     uint32_t infomask
 
 cdef uint8_t ZERO_PAGE[PAGE_SIZE]
+cdef Find blank_find
+
+
+def find_row():
+    """A buffer of one find, from which NumPy takes the names, types and places of the fields."""
+    return <Find[:1]>&blank_find
 
 
 cdef inline bint could_be_compressed(uint32_t info, uint64_t stream_size) noexcept nogil:
@@ -120,10 +128,10 @@ cdef inline bint is_chunk(Columns *columns) noexcept nogil:
     )
 
 
-cdef inline void note(
-    Search *search, Find *find, What what, const uint8_t *at, size_t size, uint32_t info
+cdef inline void add_find(
+    Search *search, Find *find, FindKind kind, const uint8_t *at, size_t size, uint32_t info
 ) noexcept nogil:
-    find.what = what
+    find.kind = kind
     find.offset = at - search.buffer
     find.size = size
     find.method = METHOD_LZ4 if info >> 30 else METHOD_PGLZ
@@ -138,7 +146,7 @@ cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noex
     if may_be_chunk and is_chunk(columns):
         find.value_id = load_u32(data)
         find.sequence = load_u32(data + 4)
-        note(search, &find, CHUNK, data + 12, columns.size - 12, 0)
+        add_find(search, &find, CHUNK, data + 12, columns.size - 12, 0)
         return
     if not columns.infomask & HAS_VARLENA:
         return
@@ -150,7 +158,7 @@ cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noex
             if could_be_compressed(info, size - 8):
                 find.raw_size = info & SIZE_BITS
                 find.position = <uint16_t>(columns.prefix + at)
-                note(
+                add_find(
                     search, &find, CANDIDATE if at + size <= columns.size else CUT_CANDIDATE,
                     data + at + 8, size - 8, info,
                 )
@@ -163,7 +171,7 @@ cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noex
             info = load_u32(data + at + 6)
             find.value_id = load_u32(data + at + 10)
             if info >> 30 <= 1 and 0 < info & SIZE_BITS <= find.raw_size <= SIZE_BITS:
-                note(search, &find, POINTER, data + at, info & SIZE_BITS, info)
+                add_find(search, &find, POINTER, data + at, info & SIZE_BITS, info)
 
 
 cdef inline int read_line(const uint8_t *page, size_t line, Columns *columns) noexcept nogil:
@@ -302,6 +310,54 @@ def search_records(const uint8_t[::1] payload, const uint8_t[::1] records):
             search.place.xmin = record.xid
             search_record(&search, &record)
     return finish_search(&search)
+
+
+cdef inline size_t varlena_size(const uint8_t *datum, size_t room) noexcept nogil:
+    """With its header. More than `room` if the header itself is cut."""
+    if datum[0] == 1:
+        return POINTER_SIZE
+    if datum[0] & 1:
+        return datum[0] >> 1
+    return load_u32(datum) >> 2 if room >= 4 else room + 1
+
+
+def datum_in_page(bytes page, size_t line, uint32_t xmin, lengths, alignments):
+    """The last of the described columns of one row, with its header.
+
+    None if it is null, or if the page does not hold this very row, as when a file lags the server.
+    `lengths` has -1 for a column of variable width, and `alignments` are in bytes.
+    """
+    cdef const uint8_t *data = page
+    cdef const uint8_t *nulls
+    cdef Columns columns
+    cdef size_t index, start = 0, end = 0, alignment
+    cdef Py_ssize_t length
+    cdef int offset
+    if len(page) != PAGE_SIZE or not 0 < line <= PAGE_SIZE:
+        return None
+    if not PAGE_HEADER + 4 * line <= load_u16(data + 12) <= PAGE_SIZE:
+        return None
+    offset = read_line(data, line - 1, &columns)
+    if offset <= 0 or load_u32(data + offset) != xmin or columns.count < len(lengths):
+        return None
+    nulls = data + offset + TUPLE_HEADER
+    if columns.infomask & HAS_NULLS and nulls + (columns.count + 7) // 8 > columns.data:
+        return None
+    for index, (length, alignment) in enumerate(zip(lengths, alignments)):
+        start = end
+        if columns.infomask & HAS_NULLS and not nulls[index // 8] >> index % 8 & 1:
+            continue
+        # A datum with a one-byte header is not aligned, and padding is always zero.
+        if length != -1 or (start < columns.size and columns.data[start] == 0):
+            start = (start + alignment - 1) & ~(alignment - 1)
+        if start >= columns.size or length < -1:
+            return None
+        if length == -1:
+            length = varlena_size(columns.data + start, columns.size - start)
+        end = start + length
+        if end > columns.size:
+            return None
+    return columns.data[start:end] if start < end else None
 
 
 def restore_pages(const uint8_t[::1] raw, const Unit[::1] images, uint8_t[::1] pages):

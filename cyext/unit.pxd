@@ -1,4 +1,4 @@
-# The row that describes a unit. replay/units.py has the same layout as a NumPy type.
+# The row that describes a unit. layout.pyx hands it to Python as a NumPy type.
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
@@ -11,6 +11,8 @@ cdef enum:
 cdef enum Kind:
     PAGE_IMAGE = 0
     INLINE_DATUM = 1
+    EXTERNAL_DATUM = 2
+    SLICE = 3
 
 cdef enum Method:
     METHOD_NONE = 0

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from simd cimport load_u16, load_u32, load_u64, seldom
 from unit cimport (
@@ -18,6 +18,17 @@ from unit cimport (
     drain,
     release,
 )
+from wal_accounts cimport (
+    NO_RELATION,
+    Account,
+    Relation,
+    Relations,
+    close_relations,
+    open_relations,
+    relation_at,
+    relation_count,
+    row_of,
+)
 from wal_record cimport (
     RECORD_CRC,
     RECORD_HEADER,
@@ -27,7 +38,7 @@ from wal_record cimport (
     RECORD_XID,
     Block,
     Layout,
-    Locator,
+    image_fits_page,
     parse_record,
 )
 
@@ -41,18 +52,25 @@ cdef enum:
 
     CONTINUES_RECORD = 1
     HAS_LONG_HEADER = 2
-    OVERWRITES_RECORD = 8
-    KNOWN_FLAGS = 15
+    OVERWRITES_RECORD_UP_TO_18 = 8
+    OVERWRITES_RECORD_SINCE_19 = 4
 
     LARGEST_RECORD = 1 << 30
     RMGR_XLOG = 0
     RMGR_TRANSACTION = 1
+    RMGR_COUNT = 256
+    XLOG_CHECKPOINT_SHUTDOWN = 0x00
+    XLOG_CHECKPOINT_ONLINE = 0x10
     XLOG_SWITCH = 0x40
     XACT_COMMIT = 0x00
     XACT_COMMIT_PREPARED = 0x30
 
-# Why a walk is over. replay/sources/wal_walk.py puts these into words.
-cdef enum Stop:
+    SMALLEST_CHECKPOINT = 80
+    CHECKPOINT_FULL_PAGE_WRITES = 16
+    CHECKPOINT_TIME_FROM_END = 24  # The fields before it differ by version; those after it do not.
+
+# Why a walk is over.
+cpdef enum Stop:
     RUNNING
     RANGE_DONE
     SWITCH
@@ -65,6 +83,28 @@ cdef enum Stop:
     BAD_LINK
     BAD_CRC
     BAD_LAYOUT
+
+# Totals of the records in the counted LSN range.
+cdef struct Counts:
+    uint64_t records
+    uint64_t record_bytes
+    uint64_t padded_bytes
+    uint64_t first_lsn
+    uint64_t last_lsn
+    uint64_t fingerprint
+
+cdef struct CommitSpan:
+    uint64_t first_lsn
+    uint64_t last_lsn
+    int64_t first_time
+    int64_t last_time
+
+cdef struct Checkpoint:
+    uint64_t lsn
+    uint64_t redo_lsn
+    int64_t time
+    bint shutdown
+    bint full_page_writes
 
 
 cdef inline size_t aligned(size_t position) noexcept nogil:
@@ -89,20 +129,23 @@ cdef class Walker:
 
     cdef CrcFunction crc
     cdef int major
-    cdef uint32_t magic
-    cdef uint64_t segment_size, end, count_from, count_to
+    cdef uint32_t magic, overwrite_flag
+    cdef uint64_t segment_size, start, end, count_from, count_to
     cdef bint keep_images, keep_heap_records, keep_records
     cdef bint synchronised  # A record boundary has been seen.
     cdef uint64_t page_lsn, record_lsn
     cdef size_t expected_size  # Of the record in `assembly`; 0 between records.
-    cdef Growing assembly, images, heap_records, payload, locators, whole_records
+    cdef Growing assembly, images, heap_records, payload, whole_records, checkpoint_rows
+    cdef Relations relations
+    cdef Account by_rmgr[RMGR_COUNT]
+    cdef Block telling_block  # An image that shows the size of the server's data pages.
+    cdef Growing telling_stream
 
-    cdef readonly int stop
+    cdef readonly Stop stop
     cdef readonly uint32_t timeline
     cdef readonly uint64_t stop_lsn, first_link, first_read, last_read, read_end
-    cdef readonly uint64_t records, record_bytes, padded_bytes, first_lsn, last_lsn, fingerprint
-    cdef readonly uint64_t first_commit_lsn, last_commit_lsn
-    cdef readonly int64_t first_commit, last_commit
+    cdef readonly Counts counts
+    cdef readonly CommitSpan commits
 
     def __init__(
         self, uintptr_t crc, int major, uint32_t magic, uint64_t segment_size,
@@ -114,20 +157,26 @@ cdef class Walker:
         self.major = major
         self.magic = magic
         self.segment_size = segment_size
-        self.page_lsn = start
+        self.overwrite_flag = (
+            OVERWRITES_RECORD_SINCE_19 if major >= 19 else OVERWRITES_RECORD_UP_TO_18
+        )
+        self.start = self.page_lsn = start
         self.end = end
         self.count_from = count_from
         self.count_to = count_to
         self.keep_images = keep_images
         self.keep_heap_records = keep_heap_records
         self.keep_records = keep_records
+        open_relations(&self.relations)
 
     def __dealloc__(self):
         release(&self.assembly)
         release(&self.images)
         release(&self.heap_records)
         release(&self.payload)
-        release(&self.locators)
+        release(&self.checkpoint_rows)
+        release(&self.telling_stream)
+        close_relations(&self.relations)
         release(&self.whole_records)
 
     def feed(self, const uint8_t[::1] pages):
@@ -137,7 +186,7 @@ cdef class Walker:
             while position < size and self.stop == RUNNING and not self.assembly.failed:
                 self.walk_page(&pages[position], min(size - position, <size_t>PAGE_SIZE))
                 position += PAGE_SIZE
-        if self.assembly.failed:
+        if self.assembly.failed or self.relations.rows.failed or self.checkpoint_rows.failed:
             raise MemoryError
         return self.stop == RUNNING
 
@@ -147,29 +196,46 @@ cdef class Walker:
             self.halt(CUT, self.page_lsn)
 
     def take(self):
-        """What was listed since the last call: images, heap records, their bytes, relations."""
-        cdef Locator *locators = <Locator *>self.locators.data
-        cdef Unit *images = <Unit *>self.images.data
-        cdef HeapRecord *heap_records = <HeapRecord *>self.heap_records.data
-        cdef size_t index
-        cdef uint32_t *origin
-        relations = {}
-        # Each locator's first word is overwritten with its relation's index.
-        for index in range(self.locators.size // sizeof(Locator)):
-            key = (
-                locators[index].tablespace, locators[index].database, locators[index].file_number
+        """What was listed since the last call: images, heap records, and the bytes of both."""
+        return drain(&self.images), drain(&self.heap_records), drain(&self.payload)
+
+    def relation_accounts(self):
+        """Each relation's name and account. The `origin` of an image is its place in this list.
+
+        The first has an empty name, and stands for the records that have no block.
+        """
+        cdef Relation *relation
+        cdef uint32_t row
+        accounts = []
+        for row in range(relation_count(&self.relations)):
+            relation = relation_at(&self.relations, row)
+            name = "" if row == NO_RELATION else (
+                f"{relation.locator.tablespace}/{relation.locator.database}/"
+                f"{relation.locator.file_number}"
             )
-            locators[index].tablespace = relations.setdefault(key, len(relations))
-        if self.locators.failed:
-            raise MemoryError
-        for index in range(self.images.size // sizeof(Unit)):
-            origin = &images[index].origin
-            origin[0] = locators[origin[0]].tablespace
-        for index in range(self.heap_records.size // sizeof(HeapRecord)):
-            origin = &heap_records[index].origin
-            origin[0] = locators[origin[0]].tablespace
-        self.locators.size = 0
-        return drain(&self.images), drain(&self.heap_records), drain(&self.payload), list(relations)
+            accounts.append((name, relation.account))
+        return accounts
+
+    def rmgr_accounts(self):
+        cdef int rmgr
+        return [
+            (rmgr, self.by_rmgr[rmgr]) for rmgr in range(RMGR_COUNT) if self.by_rmgr[rmgr].records
+        ]
+
+    def checkpoints(self):
+        cdef Checkpoint *rows = <Checkpoint *>self.checkpoint_rows.data
+        cdef size_t index
+        return [rows[index] for index in range(self.checkpoint_rows.size // sizeof(Checkpoint))]
+
+    def telling_image(self):
+        """The image that did not fit a page, or else the first: its stream, method and hole."""
+        stream = drain(&self.telling_stream)
+        if not stream:
+            return None
+        return (
+            stream, self.telling_block.method, self.telling_block.hole_offset,
+            self.telling_block.hole_length,
+        )
 
     def take_records(self):
         """The counted records since the last call, end to end, without page headers or padding."""
@@ -186,7 +252,7 @@ cdef class Walker:
         if load_u64(page) == 0 and load_u64(page + PAGE_ADDRESS) == 0:
             return ZEROS
         flags = load_u16(page + PAGE_FLAGS)
-        if load_u16(page) != self.magic or flags > KNOWN_FLAGS:
+        if load_u16(page) != self.magic or flags >= 2 * self.overwrite_flag:  # The highest flag.
             return BAD_PAGE_HEADER
         if load_u64(page + PAGE_ADDRESS) < self.page_lsn:
             return STALE_PAGE
@@ -239,7 +305,7 @@ cdef class Walker:
         cdef size_t owed = load_u32(page + PAGE_OWED)
         if not flags & CONTINUES_RECORD:
             if self.expected_size:
-                if not flags & OVERWRITES_RECORD:
+                if not flags & self.overwrite_flag:
                     self.halt(BAD_CONTINUATION, self.page_lsn)
                 self.expected_size = 0
             self.synchronised = True
@@ -272,63 +338,115 @@ cdef class Walker:
         if seldom(not parse_record(record, size, self.major, &layout)):
             self.halt(BAD_LAYOUT, lsn)
             return
+        if layout.has_image and not self.check_images(&layout):
+            self.halt(BAD_LAYOUT, lsn)
+            return
         self.last_read = lsn
         self.read_end = end
         if seldom(rmgr == RMGR_XLOG and info & 0xF0 == XLOG_SWITCH):
             self.halt(SWITCH, lsn)
-        if not self.count_from <= lsn < self.count_to:
-            return
-        if seldom(self.records == 0):
-            self.first_lsn = lsn
-        self.last_lsn = lsn
-        self.records += 1
-        self.record_bytes += size
-        self.padded_bytes += aligned(size)
-        self.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
+        if self.count_from <= lsn < self.count_to:
+            self.count(record, size, &layout)
+
+    cdef bint check_images(self, Layout *layout) noexcept nogil:
+        cdef const uint8_t *payload = layout.payload
+        cdef Block *block
+        cdef uint32_t index
+        cdef bint fits
+        for index in range(layout.block_count):
+            block = &layout.blocks[index]
+            if block.image_size:
+                fits = image_fits_page(block)
+                if seldom(not fits or self.telling_stream.size == 0):
+                    self.telling_block = block[0]
+                    self.telling_stream.size = 0
+                    append(&self.telling_stream, payload, block.image_size)
+                if not fits:
+                    return False
+            payload += block.image_size + block.data_size
+        return True
+
+    cdef inline void count(self, const uint8_t *record, size_t size, Layout *layout) noexcept nogil:
+        cdef uint64_t lsn = self.record_lsn, image_bytes = 0
+        cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO], row = NO_RELATION
+        cdef const uint8_t *main = record + size - layout.main_size
+        cdef Account *account
+        if seldom(self.counts.records == 0):
+            self.counts.first_lsn = lsn
+        self.counts.last_lsn = lsn
+        self.counts.records += 1
+        self.counts.record_bytes += size
+        self.counts.padded_bytes += aligned(size)
+        self.counts.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
         if seldom(self.keep_records):
             append(&self.whole_records, record, size)
         if layout.has_image:
-            self.list_images(&layout)
+            image_bytes = self.list_images(layout)
+            self.by_rmgr[rmgr].image_bytes += image_bytes
+        self.by_rmgr[rmgr].records += 1
+        self.by_rmgr[rmgr].bytes += size
+        if layout.block_count:
+            row = row_of(&self.relations, layout.blocks[0].locator)
+        account = &relation_at(&self.relations, row).account
+        account.records += 1
+        account.bytes += size - image_bytes
         if rmgr == RMGR_TRANSACTION:
             if info & 0x70 in (XACT_COMMIT, XACT_COMMIT_PREPARED) and layout.main_size >= 8:
-                self.note_commit(<int64_t>load_u64(record + size - layout.main_size))
+                self.note_commit(<int64_t>load_u64(main))
+        elif seldom(rmgr == RMGR_XLOG):
+            if info & 0xF0 in (XLOG_CHECKPOINT_SHUTDOWN, XLOG_CHECKPOINT_ONLINE):
+                self.note_checkpoint(main, layout.main_size, info & 0xF0)
         elif self.keep_heap_records and rmgr in (RMGR_HEAP, RMGR_HEAP2):
-            self.list_heap_record(record, size, &layout)
+            self.list_heap_record(record, size, layout)
 
     cdef inline void note_commit(self, int64_t time) noexcept nogil:
-        if self.first_commit_lsn == 0:
-            self.first_commit_lsn = self.record_lsn
-            self.first_commit = time
-        self.last_commit_lsn = self.record_lsn
-        self.last_commit = time
+        if self.commits.first_lsn == 0:
+            self.commits.first_lsn = self.record_lsn
+            self.commits.first_time = time
+        self.commits.last_lsn = self.record_lsn
+        self.commits.last_time = time
 
-    cdef uint32_t list_locator(self, const uint8_t *locator) noexcept nogil:
-        cdef size_t count = self.locators.size // sizeof(Locator), index
-        for index in range(count - min(count, <size_t>8), count):
-            if memcmp(self.locators.data + index * sizeof(Locator), locator, sizeof(Locator)) == 0:
-                return index
-        append(&self.locators, locator, sizeof(Locator))
-        return count
+    cdef void note_checkpoint(
+        self, const uint8_t *main, size_t size, uint32_t operation
+    ) noexcept nogil:
+        cdef Checkpoint row
+        if size < SMALLEST_CHECKPOINT:
+            return
+        row = Checkpoint(
+            lsn=self.record_lsn, redo_lsn=load_u64(main),
+            time=<int64_t>load_u64(main + size - CHECKPOINT_TIME_FROM_END),
+            shutdown=operation == XLOG_CHECKPOINT_SHUTDOWN,
+            full_page_writes=main[CHECKPOINT_FULL_PAGE_WRITES] != 0,
+        )
+        append(&self.checkpoint_rows, &row, sizeof(row))
 
-    cdef void list_images(self, Layout *layout) noexcept nogil:
+    cdef uint64_t list_images(self, Layout *layout) noexcept nogil:
+        """Each image counts for its own relation. Returns the bytes of them all."""
         cdef const uint8_t *payload = layout.payload
         cdef Block *block
+        cdef Account *account
         cdef Unit unit
         cdef uint32_t index
+        cdef uint64_t image_bytes = 0
         for index in range(layout.block_count):
             block = &layout.blocks[index]
             if block.image_size:
                 unit = Unit(
                     offset=self.payload.size, lsn=self.record_lsn, weight=1,
                     stream_size=block.image_size, raw_size=PAGE_SIZE - block.hole_length,
-                    origin=self.list_locator(block.locator), block=block.number,
+                    origin=row_of(&self.relations, block.locator), block=block.number,
                     hole_offset=block.hole_offset, hole_length=block.hole_length,
                     kind=PAGE_IMAGE, method=block.method, fork=block.fork, marks=0,
                 )
                 append(&self.images, &unit, sizeof(unit))
                 if self.keep_images:
                     append(&self.payload, payload, block.image_size)
+                account = &relation_at(&self.relations, unit.origin).account
+                account.bytes += block.image_size
+                account.image_bytes += block.image_size
+                image_bytes += block.image_size
             payload += block.image_size + block.data_size
+        return image_bytes
 
     cdef void list_heap_record(
         self, const uint8_t *record, size_t size, Layout *layout
@@ -339,7 +457,7 @@ cdef class Walker:
             return
         row = HeapRecord(
             offset=self.payload.size, lsn=self.record_lsn, block_size=block.data_size,
-            main_size=layout.main_size, origin=self.list_locator(block.locator),
+            main_size=layout.main_size, origin=row_of(&self.relations, block.locator),
             block=block.number, xid=load_u32(record + RECORD_XID),
             rmgr=record[RECORD_RMGR], info=record[RECORD_INFO],
         )
@@ -392,4 +510,7 @@ cdef class Walker:
         if self.assembly.failed:
             return False
         memcpy(&link, self.assembly.data + RECORD_PREVIOUS, 8)
-        return self.last_read <= link < lsn and crc_matches(self.crc, self.assembly.data, length)
+        # A recycled file holds sound old records, which point back to before its start.
+        if not max(self.last_read, self.start) <= link < lsn:
+            return False
+        return crc_matches(self.crc, self.assembly.data, length)

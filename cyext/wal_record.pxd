@@ -39,6 +39,7 @@ cdef struct Block:
     uint32_t hole_offset
     uint32_t hole_length
     uint32_t method
+    bint has_hole
 
 cdef struct Layout:
     const uint8_t *payload
@@ -69,7 +70,7 @@ cdef inline bint parse_image(Cursor *cursor, Block *block, int major) noexcept n
     block.hole_offset = load_u16(field + 2)
     info = field[4]
     methods = info >> 2 & 7 if major >= 15 else info >> 1 & 1
-    if methods & (methods - 1) or not 0 < block.image_size <= PAGE_SIZE:
+    if methods & (methods - 1) or block.image_size == 0:
         return False
     block.method = (
         METHOD_NONE if methods == 0
@@ -77,14 +78,23 @@ cdef inline bint parse_image(Cursor *cursor, Block *block, int major) noexcept n
         else METHOD_LZ4 if methods == 2
         else METHOD_ZSTD
     )
-    block.hole_length = 0 if methods else PAGE_SIZE - block.image_size
-    if not info & IMAGE_HAS_HOLE:
-        return block.hole_offset == 0 and block.hole_length == 0
-    if methods:
+    block.has_hole = info & IMAGE_HAS_HOLE
+    block.hole_length = 0
+    if not methods:
+        block.hole_length = PAGE_SIZE - min(block.image_size, <uint32_t>PAGE_SIZE)
+    elif block.has_hole:
         field = take(cursor, 2)
         if field == NULL:
             return False
         block.hole_length = load_u16(field)
+    return True
+
+
+cdef inline bint image_fits_page(const Block *block) noexcept nogil:
+    if block.image_size > PAGE_SIZE:
+        return False
+    if not block.has_hole:
+        return block.hole_offset == 0 and block.hole_length == 0
     return (
         block.hole_offset > 0
         and block.hole_length > 0

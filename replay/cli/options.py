@@ -31,6 +31,9 @@ def _stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 pg = click.option("--pg", metavar="BINDIR", help="The PostgreSQL installation to use.")
+names_dsn = click.option(
+    "--dsn", help="The server that names the relations. Empty, it takes libpq's PG* settings."
+)
 unused_pg = click.option("--pg", hidden=True, expose_value=False)
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**28), default=0, metavar="N", help="For samples."

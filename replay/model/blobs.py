@@ -76,6 +76,13 @@ class Blobs:
         loop.run(entry, self.jobs(into.sizes, into.offsets), self.data, into.data, results)
         return results
 
+    def end_to_end(self) -> Array:
+        """The bytes of all the blobs, which are copied only if they do not lie so already."""
+        if not len(self) or (self.offsets - self.offsets[0] != starts(self.sizes)).any():
+            return self.packed().data
+        start = int(self.offsets[0])
+        return self.data[start : start + int(self.sizes.sum())]
+
     def packed(self) -> "Blobs":
         """A copy with the blobs end to end, and nothing else."""
         copy = Blobs.room_for(self.sizes)

@@ -1,46 +1,42 @@
 """Cut a summary down to a selection, and record what was left out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
 from dataclasses import replace
 
-from replay.model.selection import EVERYTHING, Selection
+from replay.model.names import Owner
+from replay.model.selection import NO_COLUMN, Selection, spellings_with_parents
 from replay.model.summary import Summary
-from replay.model.units import Kind, Units
+from replay.model.units import Kind
 
 
-def in_lsn_range(batches: Iterable[Units], stored: Summary, lsns: Selection) -> Iterator[Units]:
-    """Yield a trace's units in an LSN range, and then cut its summary down to match."""
-    if not lsns.has_lsn_range:
-        yield from batches
-        return
-    recounted = Summary()
-    for units in map(lsns.apply, batches):
-        recounted.add(units)
-        yield units
-    stored.groups = recounted.groups
-    start, end = lsns.lsns
-    if (facts := stored.wal) and not start <= facts.first_lsn <= facts.last_lsn < end:
-        stored.wal = replace(
-            facts,
-            records=None,
-            record_bytes=0,
-            span_bytes=0,
-            commits=[],
-            first_lsn=max(facts.first_lsn, start),
-            last_lsn=min(facts.last_lsn, end),
-        )
+def _note_unknown(summary: Summary, noun: str, name: str, largest: list[str]) -> None:
+    hint = f"the largest there are {', '.join(largest[:3])}" if largest else f"it names no {noun}"
+    summary.notes.append(f"The input has no unit of the {noun} {name}; {hint}.")
 
 
-def note_unknown_names(summary: Summary, selection: Selection) -> None:
+def note_unknown_names(summary: Summary, selection: Selection, owners: Mapping[str, Owner]) -> None:
     if not (selection.relations or selection.columns):
         return
     origins = summary.by_origin(tuple(Kind))
-    for field_name, what in (("relations", "relation"), ("columns", "column")):
-        known = [*dict.fromkeys(filter(None, (getattr(origin, what) for origin in origins)))]
-        hint = f"the largest there are {', '.join(known[:3])}" if known else f"it names no {what}"
-        for name in getattr(selection, field_name):
-            if not any(map(replace(EVERYTHING, **{field_name: name}).keeps_origin, origins)):
-                summary.notes.append(f"The input has no unit of the {what} {name}; {hint}.")
+    relations = list(dict.fromkeys(origin.relation for origin in origins))
+    columns = list(dict.fromkeys(origin.column for origin in origins if origin.column))
+    known: set[str] = set()
+    for relation in {*relations, *owners}:
+        known |= spellings_with_parents(relation, owners.get(relation))
+    for name in selection.relations:
+        if name not in known and not (owners and name.lower() in known):
+            _note_unknown(summary, "relation", name, relations)
+    for name in selection.columns:
+        if name not in (*columns, NO_COLUMN):
+            _note_unknown(summary, "column", name, columns)
+
+
+def note_units_without_lsn(summary: Summary, selection: Selection) -> None:
+    if selection.has_lsn_range and (not summary.wal or any(g.column for g in summary.groups)):
+        summary.notes.append(
+            "The LSN range applies only to WAL. Values from a server or from files have no LSN, "
+            "so all of them were kept."
+        )
 
 
 def keep_selected(summary: Summary, selection: Selection) -> None:
@@ -54,6 +50,10 @@ def keep_selected(summary: Summary, selection: Selection) -> None:
             summary.datums_filtered = True
         else:
             summary.columns_filtered = True
+    if summary.wal and summary.wal.by_relation and selection.relations:
+        accounts = summary.wal.by_relation.items()
+        kept = {name: account for name, account in accounts if selection.keeps_relation(name)}
+        summary.wal = replace(summary.wal, by_relation=kept)
     left_out = (c for c in summary.columns if not selection.keeps_relation(c.relation))
     split = {tuple(parent) for column in left_out for parent in column.parents}
     summary.columns = [

@@ -1,16 +1,19 @@
 """Totals of a whole input, which hold even where only a sample of its units is kept."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field, replace
+import json
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from replay.errors import InputError
+from replay.model.names import Owner, RelationNames
 from replay.model.server_facts import ColumnFacts, ServerFacts, TableFacts
-from replay.model.units import Kind, Mark, Method, Origin, Units, format_lsn
-from replay.system.files import Json
+from replay.model.units import Kind, Mark, Method, Origin, Units
+from replay.model.wal_facts import Accounts, WalFacts, add_accounts
 
 
 class Group(NamedTuple):
@@ -32,54 +35,10 @@ class Totals(NamedTuple):
     rebuilt: float = 0
 
     def plus(self, other: "Totals") -> "Totals":
-        return Totals(*(a + b for a, b in zip(self, other, strict=True)))
+        return Totals(*map(operator.add, self, other))
 
 
-class CommitSpan(NamedTuple):
-    """From the first commit to the last, in WAL without a gap. Times are in microseconds."""
-
-    first_lsn: int
-    last_lsn: int
-    first_time: int
-    last_time: int
-
-
-@dataclass
-class WalFacts:
-    major: int
-    system_id: int
-    segment_size: int
-    records: int | None = 0  # None once an LSN range was cut out of a saved trace.
-    record_bytes: int = 0
-    first_lsn: int = 0
-    last_lsn: int = 0
-    span_bytes: int = 0  # Page headers and padding included; gaps and switch filler not.
-    commits: list[CommitSpan] = field(default_factory=list)
-    timelines: list[int] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-    end: str = ""
-
-    def __post_init__(self) -> None:
-        self.commits = [CommitSpan(*span) for span in self.commits]
-
-    def joined(self, other: "WalFacts") -> "WalFacts":
-        early, late = sorted((self, other), key=lambda facts: facts.first_lsn)
-        if (early.system_id, early.major) != (late.system_id, late.major):
-            raise InputError("the inputs hold WAL of different clusters; give one at a time")
-        if late.first_lsn <= early.last_lsn:
-            raise InputError(
-                f"two inputs hold the WAL at {format_lsn(late.first_lsn)}, which would count twice"
-            )
-        both = WalFacts(**asdict(late))
-        known = early.records is not None and late.records is not None
-        both.records = (early.records or 0) + (late.records or 0) if known else None
-        both.record_bytes += early.record_bytes
-        both.span_bytes = early.span_bytes + late.span_bytes if known else 0
-        both.first_lsn = early.first_lsn or late.first_lsn
-        both.timelines = sorted({*early.timelines, *late.timelines})
-        both.gaps = [*early.gaps, f"between inputs, after {format_lsn(early.last_lsn)}", *late.gaps]
-        both.commits = [*early.commits, *late.commits]
-        return both
+_StoredGroup = tuple[str, str, str, str | None, float, float, float, float, float]
 
 
 @dataclass
@@ -89,6 +48,7 @@ class Summary:
     columns: list[ColumnFacts] = field(default_factory=list)
     tables: list[TableFacts] = field(default_factory=list)
     server: ServerFacts | None = None
+    owners: dict[str, Owner] = field(default_factory=dict)  # Of the relations that have a name.
     searched_datums: bool = True
     incomplete_datums: int = 0
     estimated: bool = False  # Some totals were scaled up from a sample.
@@ -103,16 +63,18 @@ class Summary:
 
     def add(self, units: Units) -> None:
         rows = units.rows
-        codes = rows["origin"].astype(np.intp) << 4 | rows["kind"] << 2 | rows["method"]
         weights = rows["weight"]
         self.estimated |= bool((weights != 1).any())
+        shape = (len(units.origins) or 1, len(Kind), len(Method))
+        codes = np.ravel_multi_index((rows["origin"], rows["kind"], rows["method"]), shape)
         marked = (rows["marks"] & mark != 0 for mark in (Mark.inferred, Mark.rebuilt))
         amounts = (1, units.stored_sizes, rows["raw_size"], *marked)
         sums = np.array([np.bincount(codes, weights * amount) for amount in amounts])
-        for code in np.flatnonzero(sums[0]).tolist():
-            kind, method = Kind(code >> 2 & 3).name, Method(code & 3).name
-            group = Group(kind, method, *units.origins[code >> 4])
-            self.add_totals(group, Totals(*sums[:, code].tolist()))
+        used = np.flatnonzero(sums[0])
+        keys = np.transpose(np.unravel_index(used, shape)).tolist()
+        for (origin, kind, method), totals in zip(keys, sums.T[used].tolist(), strict=True):
+            group = Group(Kind(kind).name, Method(method).name, *units.origins[origin])
+            self.add_totals(group, Totals(*totals))
 
     def total(self, kinds: tuple[Kind, ...] = tuple(Kind), method: str | None = None) -> Totals:
         total = Totals()
@@ -143,6 +105,7 @@ class Summary:
         tables = {table.relation: table for table in (*self.tables, *other.tables)}
         self.tables = list(tables.values())
         self.server = other.server or self.server
+        self.owners |= other.owners
         self.columns_filtered |= other.columns_filtered
         self.searched_datums &= other.searched_datums
         self.incomplete_datums += other.incomplete_datums
@@ -152,23 +115,47 @@ class Summary:
         self.fingerprint += other.fingerprint
         self.notes += [note for note in other.notes if note not in self.notes]
 
+    def renamed(self, names: RelationNames) -> "Summary":
+        """With the relations' names in place of their file numbers."""
+        named = replace(self, groups={})
+        for group, totals in self.groups.items():
+            named.add_totals(group._replace(relation=names.name_of(group.relation)), totals)
+        if self.wal and self.wal.by_relation:
+            accounts: Accounts = {}
+            for relation, account in self.wal.by_relation.items():
+                add_accounts(accounts, [(names.name_of(relation), account)])
+            named.wal = replace(self.wal, by_relation=accounts)
+        return named
+
+    def keep_owners(self, owners: Mapping[str, Owner]) -> None:
+        """Keep those of the relations that occur here, and no others."""
+        relations = {each.relation for each in self.groups} | {c.relation for c in self.columns}
+        if self.wal and self.wal.by_relation:
+            relations.update(self.wal.by_relation)
+        known = {**self.owners, **owners}
+        self.owners = {name: owner for name, owner in known.items() if name in relations}
+
     @property
     def digest(self) -> str:
-        """The same for the same content, however its files are named or packed."""
-        content = (self.fingerprint % 2**64, [round(amount) for amount in self.total()[:3]])
+        """The same for the same content, however its files are named, packed or read."""
+        total = Totals()
+        for group, totals in self.groups.items():
+            # The fingerprint covers the datums in WAL, whether they were looked for or not.
+            if not self.wal or group.column or group.kind == Kind.page_image.name:
+                total = total.plus(totals)
+        content = (self.fingerprint % 2**64, [round(amount) for amount in total[:3]])
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
-    def to_stored(self) -> Json:
-        groups = [[*group, *totals] for group, totals in self.groups.items()]
-        return asdict(replace(self, groups={})) | {"groups": groups}
+    def to_stored(self) -> bytes:
+        """As JSON, where a group is a row of its key and its totals."""
+        rows = [[*group, *totals] for group, totals in self.groups.items()]
+        fields = msgspec.to_builtins(replace(self, groups={}), enc_hook=lambda value: value.item())
+        return msgspec.json.encode(fields | {"groups": rows})
 
     @classmethod
-    def from_stored(cls, stored: Json) -> Self:
-        groups = {Group(*row[:4]): Totals(*map(float, row[4:])) for row in stored["groups"]}
-        wal = WalFacts(**stored["wal"]) if stored["wal"] else None
-        columns = [ColumnFacts(**column) for column in stored["columns"]]
-        tables = msgspec.convert(stored.get("tables", []), list[TableFacts])
-        server = msgspec.convert(stored.get("server"), ServerFacts | None)
-        return replace(
-            cls(**stored), groups=groups, wal=wal, columns=columns, tables=tables, server=server
-        )
+    def from_stored(cls, stored: bytes) -> Self:
+        """Raises a ValueError if it is no summary. A field that it lacks takes its default."""
+        fields = json.loads(stored)  # msgspec would round a fingerprint of over 64 bits.
+        rows = msgspec.convert(fields.pop("groups"), list[_StoredGroup])
+        groups = {Group(*row[:4]): Totals(*row[4:]) for row in rows}
+        return replace(msgspec.convert(fields, cls), groups=groups)

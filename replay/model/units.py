@@ -7,25 +7,26 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from replay.cyext import layout
 from replay.model.blobs import COPY, Array, Blobs, starts
 
-PAGE_SIZE = 8192
+PAGE_SIZE = layout.PAGE_SIZE
 LARGEST_UNIT = 1 << 30  # A varlena's length has 30 bits.
 LARGE_VALUE = 2000  # About where a row gets too wide: the server compresses, then moves out.
 
 
 class Kind(enum.IntEnum):
-    page_image = 0
-    inline_datum = 1
-    external_datum = 2
-    slice = 3
+    page_image = layout.PAGE_IMAGE
+    inline_datum = layout.INLINE_DATUM
+    external_datum = layout.EXTERNAL_DATUM
+    slice = layout.SLICE
 
 
 class Method(enum.IntEnum):
-    none = 0
-    pglz = 1
-    lz4 = 2
-    zstd = 3
+    none = layout.METHOD_NONE
+    pglz = layout.METHOD_PGLZ
+    lz4 = layout.METHOD_LZ4
+    zstd = layout.METHOD_ZSTD
 
 
 class Mark(enum.IntFlag):
@@ -35,24 +36,7 @@ class Mark(enum.IntFlag):
 
 DATUM_KINDS = (Kind.inline_datum, Kind.external_datum)
 
-# cyext/unit.pxd has the same layout.
-UNIT = np.dtype(
-    [
-        ("offset", "u8"),
-        ("lsn", "u8"),
-        ("weight", "f8"),
-        ("stream_size", "u4"),
-        ("raw_size", "u4"),
-        ("origin", "u4"),
-        ("block", "u4"),
-        ("hole_offset", "u2"),
-        ("hole_length", "u2"),
-        ("kind", "u1"),
-        ("method", "u1"),
-        ("fork", "u1"),
-        ("marks", "u1"),
-    ]
-)
+UNIT = np.asarray(layout.unit_row()).dtype  # cyext/unit.pxd lists its fields.
 
 # What pg_column_size adds to a datum's stream, by kind and then by whether it is compressed.
 _HEADER_BYTES = np.array([[0, 0], [4, 8], [0, 4], [0, 0]], np.int64)

@@ -35,6 +35,27 @@ class GroupAmounts(Struct, kw_only=True):
     raw_bytes: Count
 
 
+class WalBytes(Struct, kw_only=True):
+    """Bytes of records as pg_waldump counts them."""
+
+    records: Count
+    bytes: Count  # Page images included.
+    image_bytes: Count
+
+
+class RelationBytes(WalBytes, kw_only=True):
+    relation: str | None  # None for the records that have no block, such as commits.
+    table: str | None  # Its owner; None where no server has named it.
+
+
+class TableBytes(WalBytes, kw_only=True):
+    table: str
+
+
+class RmgrBytes(WalBytes, kw_only=True):
+    rmgr: str
+
+
 class WalContents(Struct, kw_only=True):
     major: int
     segment_size: int | None
@@ -50,6 +71,11 @@ class WalContents(Struct, kw_only=True):
     filtered: bool
     gaps: list[str]
     end: str
+    # Largest first. None for a trace of format 1, and for an LSN range of any trace.
+    by_relation: list[RelationBytes] | None = None
+    by_table: list[TableBytes] | None = None
+    by_rmgr: list[RmgrBytes] | None = None
+    checkpoints: Count | None = None
 
 
 class DatumContents(Struct, kw_only=True):

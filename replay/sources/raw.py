@@ -1,14 +1,17 @@
 """Any file as a raw payload, whole or in slices."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from replay.errors import InputError, ReplayError
 from replay.model.blobs import Blobs
+from replay.model.summary import Summary
 from replay.model.units import LARGEST_UNIT, Kind, Origin, Units
-from replay.sources.streams import Source
+from replay.sources.listing import File
+from replay.sources.protocol import Request, add_fingerprint
 
 WHOLE = 0
 _BLOCK = 4 << 20
@@ -38,13 +41,27 @@ def slices(data: bytes, size: int, name: str, first: int = 0) -> Units:
     return Units.of(streams, [Origin(name)], kind=Kind.slice, raw_size=sizes, block=block)
 
 
-def read(source: Source, name: str, size: int) -> Iterator[Units]:
+def _read(file: File, size: int) -> Iterator[Units]:
+    source = file.source
     if size == WHOLE:
-        size = max(source.path.stat().st_size, 1)
+        size = max(source.stored_size(), 1)
         if size > LARGEST_UNIT:
             raise InputError(
                 f"{source.label}: larger than any PostgreSQL value (1 GiB); give --slice a size"
             )
     at_once = min(max(_BLOCK // size, 1), 65536)
     for index, block in enumerate(source.blocks(at_once * size)):
-        yield slices(bytes(block), size, name, index * at_once)
+        yield slices(bytes(block), size, file.name, index * at_once)
+
+
+@dataclass(frozen=True)
+class RawSource:
+    files: Sequence[File]
+    slice_size: int
+
+    def units(self, request: Request, summary: Summary) -> Iterator[Units]:
+        for file in self.files:
+            for units in _read(file, self.slice_size):
+                add_fingerprint(units, summary)
+                summary.add(units)
+                yield units

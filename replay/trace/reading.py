@@ -2,21 +2,26 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from typing import Self
 
-from replay.cyext import loop
-from replay.errors import InputError, ReplayError
+from replay.errors import ReplayError
 from replay.model import filtering
+from replay.model.names import Owner, RelationNames
 from replay.model.selection import EVERYTHING, Selection
 from replay.model.summary import Summary
-from replay.model.units import Origin, Units
-from replay.sources import raw, relation, wal
-from replay.sources.inputs import Inputs, list_files, open_inputs
-from replay.sources.streams import Source
-from replay.system import cpu
+from replay.model.units import Units
+from replay.sources import raw
+from replay.sources.heap.relation import HeapSource
+from replay.sources.inputs import open_inputs
+from replay.sources.listing import list_files, note_on
+from replay.sources.protocol import Request, UnitSource, add_fingerprint
+from replay.sources.wal.plan import WalPlan
+from replay.sources.wal.read import WalSource
 from replay.system.files import StrPath
+from replay.trace.source import TraceSource, check_distinct
 from replay.trace.trace import Trace
 
 Paths = StrPath | Sequence[StrPath]
@@ -33,7 +38,11 @@ class Reading:
     slice_size: str | int | None = None  # Take files as raw payloads: a size, or "whole".
     datums: bool | None = None  # Look for datums in WAL. None: unless the WAL is large.
     executor: Executor | None = None
-    names: Mapping[str, str] = field(default_factory=dict)  # For the file numbers in WAL.
+    dsn: str | None = field(default=None, repr=False)  # The server that names the relations.
+    names: RelationNames | None = None  # Its answer, if it has been asked already.
+
+    def with_dsn(self, dsn: str | None) -> Self:
+        return self if dsn is None else replace(self, dsn=dsn)
 
     def searches(self, wal_size: int) -> bool:
         if self.datums is not None or not self.selection.allows_datums:
@@ -43,7 +52,7 @@ class Reading:
 
 
 def as_list(paths: Paths) -> list[StrPath]:
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
     if not given:
         raise ReplayError("no input was given")
     return given
@@ -51,84 +60,85 @@ def as_list(paths: Paths) -> list[StrPath]:
 
 def fingerprinted(batches: Iterable[Units], summary: Summary) -> Iterator[Units]:
     for units in batches:
-        summary.fingerprint += loop.checksum(cpu.crc32c(), units.streams.packed().data)
+        add_fingerprint(units, summary)
         yield units
 
 
-class Stream:
+class OpenInput:
     """The selected units of an input, batch by batch. `summary` is whole after the last."""
 
-    def __init__(self, source: Paths | Trace, reading: Reading, inputs: Inputs) -> None:
-        self._source = source
+    def __init__(
+        self, sources: Sequence[UnitSource], reading: Reading, notes: Sequence[str] = ()
+    ) -> None:
+        self._sources = sources
         self._reading = reading
-        self.inputs = inputs
-        self.summary = Summary(notes=list(inputs.notes))
+        self._traces = [source for source in sources if isinstance(source, TraceSource)]
+        plans = (source.plan for source in sources if isinstance(source, WalSource))
+        self.wal_plan: WalPlan | None = next(plans, None)
+        self.summary = Summary(notes=[*notes, *check_distinct(self._traces)])
+        self._names = self._fitting_names()
 
-    def _from_files(self, keep_bytes: bool) -> Iterator[Units]:
-        reading, inputs, summary = self._reading, self.inputs, self.summary
-        if reading.slice_size is not None and not isinstance(self._source, Trace):
-            size = raw.parse_slice(reading.slice_size)
-            for file in list_files(as_list(self._source)):
-                yield from fingerprinted(raw.read(file.source, file.name, size), summary)
-        if inputs.wal:
-            summary.searched_datums = reading.searches(inputs.wal.size)
-            for units in wal.read(
-                inputs.wal,
-                summary,
-                lsns=reading.selection.lsns,
-                keep_images=keep_bytes,
-                find_datums=summary.searched_datums,
-                executor=reading.executor,
-            ):
-                names = [Origin(reading.names.get(name, name)) for name, _ in units.origins]
-                yield replace(units, origins=names)
-            if summary.searched_datums and inputs.relations:
-                summary.notes.append("A datum that is in the WAL and in a heap file counts twice.")
-        yield from fingerprinted(
-            relation.read(inputs.relations, summary, reading.executor), summary
-        )
+    def _fitting_names(self) -> RelationNames | None:
+        names = self._reading.names
+        if names is None and self._reading.dsn is not None:
+            from replay.sources.server.names import names_from
 
-    def _stored(self, source: Source, summary: Summary) -> Iterator[Units]:
-        from replay.trace import trace_file
+            names = names_from(self._reading.dsn)
+        if names is None or self._reading.slice_size is not None:
+            return None
+        clusters = {trace.stored.wal.system_id for trace in self._traces if trace.stored.wal}
+        if self.wal_plan:
+            clusters.add(self.wal_plan.system_id)
+        if names.system_id is not None and clusters - {0, names.system_id}:
+            self.summary.notes.append(
+                "The WAL is from another cluster than the server of --dsn, so its relations keep "
+                "their file numbers."
+            )
+            return None
+        return names
 
-        return trace_file.read(source.path, source.label, summary)
-
-    def _from_traces(self, lsns: Selection) -> Iterator[Units]:
-        labels: dict[tuple[object, ...], str] = {}
-        for source in self.inputs.traces:
-            stored = Summary()
-            yield from filtering.in_lsn_range(self._stored(source, stored), stored, lsns)
-            first = labels.setdefault((stored.digest, *stored.groups), source.label)
-            if first != source.label and stored.groups:
-                raise InputError(f"{first} and {source.label} are the same trace; give only one")
-            named = {column.origin for column in self.summary.columns}
-            if any(column.origin in named for column in stored.columns):
-                stored.notes.append(f"{source.label} repeats columns; they are added up.")
-            self.summary.merge(stored)
-        if isinstance(self._source, Trace):
-            stored = replace(self._source.summary)
-            yield from filtering.in_lsn_range([self._source.units], stored, lsns)
-            self.summary.merge(stored)
+    def _owners(self) -> dict[str, Owner]:
+        """A trace knows how things stood when it was captured, so it has the last word."""
+        owners = dict(self._names.owners) if self._names else {}
+        for trace in self._traces:
+            owners |= trace.stored.owners
+        return owners
 
     def batches(self, *, keep_bytes: bool = True) -> Iterator[Units]:
-        selection = self._reading.selection
-        lsns = Selection(start_lsn=selection.start_lsn, end_lsn=selection.end_lsn)
-        for units in map(lsns.apply, self._from_files(keep_bytes)):
-            self.summary.add(units)
-            yield selection.apply(units)
-        yield from map(selection.apply, self._from_traces(lsns))
-        if not self._reading.names:  # Else a server's catalog has checked them.
-            filtering.note_unknown_names(self.summary, selection)
-        filtering.keep_selected(self.summary, selection)
+        reading, names, summary, owners = self._reading, self._names, self.summary, self._owners()
+        selection = reading.selection.with_members(owners)
+        find_datums = self.wal_plan is not None and reading.searches(self.wal_plan.size)
+        request = Request(selection.lsns, keep_bytes, find_datums, reading.executor)
+        for source in self._sources:
+            of_source = Summary()
+            for units in source.units(request, of_source):
+                yield selection.apply(names.rename(units) if names else units)
+            summary.merge(of_source.renamed(names) if names else of_source)
+        if find_datums and any(isinstance(source, HeapSource) for source in self._sources):
+            summary.notes.append("A datum that is in the WAL and in a heap file counts twice.")
+        if reading.names is None:  # Whoever asked the server has checked the names too.
+            filtering.note_unknown_names(summary, reading.selection, owners)
+        filtering.keep_selected(summary, selection)
+        filtering.note_units_without_lsn(summary, selection)
+        summary.keep_owners(owners)
 
 
 @contextlib.contextmanager
-def open_stream(source: Paths | Trace, reading: Reading) -> Iterator[Stream]:
-    if isinstance(source, Trace) or reading.slice_size is not None:
-        yield Stream(source, reading, Inputs())
+def open_input(source: Paths | Trace, reading: Reading) -> Iterator[OpenInput]:
+    if isinstance(source, Trace):
+        yield OpenInput([TraceSource.in_memory(source)], reading)
+    elif reading.slice_size is not None:
+        size = raw.parse_slice(reading.slice_size)
+        passed_over: list[str] = []
+        files = list(list_files(as_list(source), passed_over))
+        yield OpenInput([raw.RawSource(files, size)], reading, note_on(passed_over))
     else:
         with open_inputs(as_list(source)) as inputs:
-            yield Stream(source, reading, inputs)
+            sources: list[UnitSource] = [WalSource(inputs.wal)] if inputs.wal else []
+            if inputs.relations:
+                sources.append(HeapSource(inputs.relations))
+            sources += map(TraceSource.in_file, inputs.traces)
+            yield OpenInput(sources, reading, inputs.notes)
 
 
 def read(
@@ -138,7 +148,8 @@ def read(
     slice_size: str | int | None = None,
     datums: bool = True,
     executor: Executor | None = None,
+    dsn: str | None = None,
 ) -> Trace:
-    """Every selected unit of any input, in memory."""
-    with open_stream(source, Reading(selection, slice_size, datums, executor)) as stream:
-        return Trace(Units.join(list(stream.batches())), stream.summary)
+    """Every selected unit of any input, in memory. The server of `dsn` names its relations."""
+    with open_input(source, Reading(selection, slice_size, datums, executor, dsn)) as opened:
+        return Trace(Units.join(list(opened.batches())), opened.summary)

@@ -1,6 +1,8 @@
 """The saved form of a trace: an Arrow IPC file. docs/trace-format.md describes it."""
 
+import contextlib
 import json
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from replay.errors import InputError
-from replay.model.blobs import Array, Blobs, spans
+from replay.model.blobs import Array, Blobs, spans, starts
 from replay.model.summary import Summary
 from replay.model.units import LARGEST_UNIT, PAGE_SIZE, Kind, Mark, Method, Origin, Units
 from replay.system.files import StrPath
 from replay.system.outputs import atomic_output
 
-VERSION = 1
+VERSION = 2
+_READABLE_VERSIONS = ("1", "2")  # They differ only in fields that the summary has gained.
+_SMALL_BATCH_BYTES = 1 << 20
 _BATCH_BYTES = 16 << 20
 _LARGEST_RATIO = 255  # lz4's; pglz stays below it, and zstd is only used for pages.
 _COPIED = ("block", "fork", "hole_offset", "hole_length", "weight")
@@ -48,9 +52,9 @@ SCHEMA = pa.schema(
 # pyarrow's own conversions from and to NumPy import pandas, which doubles a small command's time.
 def _column(kind: Any, values: Array | Blobs, valid: Array | None = None) -> Any:
     if isinstance(values, Blobs):
-        packed = values.packed()
-        edges = np.append(packed.offsets, len(packed.data))
-        buffers = [edges.astype(np.int32 if kind == pa.string() else np.int64), packed.data]
+        data = values.end_to_end()
+        edges = np.append(starts(values.sizes), len(data))
+        buffers = [edges.astype(np.int32 if kind == pa.string() else np.int64), data]
     elif kind == pa.bool_():
         buffers = [np.packbits(values, bitorder="little")]
     else:
@@ -103,7 +107,25 @@ def _checksum(units: Units, start: int) -> int:
     used, first = np.unique(rows["origin"], return_index=True)
     names = [units.origins[origin] for origin in used[np.argsort(first)]]
     start = zlib.crc32(json.dumps(names).encode(), start)
-    return zlib.crc32(units.streams.packed().data.data, start)
+    return zlib.crc32(units.streams.end_to_end().data, start)
+
+
+def _without_small_batches(batches: Iterable[Units]) -> Iterator[Units]:
+    """Each batch costs a millisecond to read, and a server gives one for every partition."""
+    waiting: list[Units] = []
+    waiting_bytes = 0
+    for units in filter(len, batches):
+        size = int(units.rows["stream_size"].sum())
+        is_small = size < _SMALL_BATCH_BYTES
+        if is_small:
+            waiting.append(Units.join([units]))  # A copy, which lets go of any larger buffer.
+            waiting_bytes += size + units.rows.nbytes
+        if waiting and (not is_small or waiting_bytes > _BATCH_BYTES // 2):
+            yield Units.join(waiting)
+            waiting, waiting_bytes = [], 0
+        if not is_small:
+            yield units
+    yield Units.join(waiting)
 
 
 def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> int:
@@ -114,17 +136,17 @@ def write(path: StrPath, batches: Iterable[Units], summary: Summary) -> int:
         draft.open("wb") as file,
         pa.ipc.new_file(file, SCHEMA) as writer,
     ):
-        for units in batches:
+        for units in _without_small_batches(batches):
             for span in spans(units.rows["stream_size"], _BATCH_BYTES):
                 part = units.select(span)
                 writer.write_batch(to_batch(part))
                 checksum = _checksum(part, checksum)
                 count += len(part)
         # The schema's metadata is fixed at the start, so the summary rides on an empty batch.
-        stored = json.dumps(summary.to_stored())
+        stored = summary.to_stored()
         closing = {
             "replay.summary": stored,
-            "replay.crc32": str(zlib.crc32(stored.encode(), checksum)),
+            "replay.crc32": str(zlib.crc32(stored, checksum)),
         }
         writer.write_batch(to_batch(Units.join([])), custom_metadata=closing)
     return count
@@ -183,35 +205,57 @@ def _check_sizes(units: Units) -> None:
         raise ValueError(f"{units.describe(int(sound.argmin()))} has impossible sizes")
 
 
-def read(path: Path, label: str, summary: Summary) -> Iterator[Units]:
-    """Yield the units, and at the end merge the stored summary into `summary`."""
-    place = "its footer"
+@contextlib.contextmanager
+def _naming_damage(label: str, place: str) -> Iterator[None]:
     try:
-        with pa.OSFile(str(path)) as file:  # Not mapped: a file that shrinks would be a SIGBUS.
-            reader = pa.ipc.open_file(file)
-            version = (reader.schema.metadata or {}).get(b"replay.format", b"").decode()
-            if not version:
-                raise InputError(f"{label}: an Arrow file, but not a trace")
-            if version != str(VERSION):
-                raise InputError(
-                    f"{label}: a trace of format {version}; this release reads format {VERSION}"
-                )
-            if not reader.schema.equals(SCHEMA):
-                raise ValueError("its columns are not those of a trace")
-            checksum, last = 0, reader.num_record_batches - 1
-            for index in range(last):
-                place = f"batch {index}"
-                units = _from_batch(reader.get_batch(index))
-                _check_sizes(units)
-                checksum = _checksum(units, checksum)
-                yield units
-            place = "its summary"
-            closing = reader.get_batch_with_custom_metadata(last).custom_metadata or {}
-            stored = closing[b"replay.summary"]
-            if zlib.crc32(stored, checksum) != int(closing[b"replay.crc32"]):
-                raise ValueError("the checksum of the units and the summary does not match")
-            summary.merge(Summary.from_stored(json.loads(stored)))
+        yield
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{label}: the trace is damaged or cut short at {place}: {error}"
         ) from error
+
+
+@contextlib.contextmanager
+def _reader(path: Path, label: str) -> Iterator[Any]:
+    with contextlib.ExitStack() as stack:
+        with _naming_damage(label, "its footer"):
+            # It is not mapped into memory, where a file that shrinks would be a SIGBUS.
+            reader = pa.ipc.open_file(stack.enter_context(pa.OSFile(os.fsencode(path))))
+            version = (reader.schema.metadata or {}).get(b"replay.format", b"").decode()
+            if not version:
+                raise InputError(f"{label}: an Arrow file, but not a trace")
+            if version not in _READABLE_VERSIONS:
+                raise InputError(
+                    f"{label}: a trace of format {version}; this release reads up to {VERSION}"
+                )
+            if not reader.schema.equals(SCHEMA):
+                raise ValueError("its columns are not those of a trace")
+        yield reader
+
+
+def _closing(reader: Any) -> tuple[bytes, int]:
+    """The stored summary, and the checksum of the whole trace."""
+    last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
+    metadata = last.custom_metadata or {}
+    return metadata[b"replay.summary"], int(metadata[b"replay.crc32"])
+
+
+def read_summary(path: Path, label: str) -> Summary:
+    """Its checksum is not checked until `read` has come to the end."""
+    with _reader(path, label) as reader, _naming_damage(label, "its summary"):
+        return Summary.from_stored(_closing(reader)[0])
+
+
+def read(path: Path, label: str) -> Iterator[Units]:
+    with _reader(path, label) as reader:
+        checksum = 0
+        for index in range(reader.num_record_batches - 1):
+            with _naming_damage(label, f"batch {index}"):
+                units = _from_batch(reader.get_batch(index))
+                _check_sizes(units)
+                checksum = _checksum(units, checksum)
+            yield units
+        with _naming_damage(label, "its summary"):
+            summary, stored_checksum = _closing(reader)
+            if zlib.crc32(summary, checksum) != stored_checksum:
+                raise ValueError("the checksum of the units and the summary does not match")

@@ -12,7 +12,7 @@ from replay import pglz
 from replay.errors import InputError
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
-from replay.sources import datums
+from replay.sources.heap import datums
 from tests.support import PAGE
 
 VALUES = """
@@ -126,7 +126,7 @@ def test_without_pointers_values_are_inferred(written, monkeypatch):
     assert {size for _, size, _ in missed} == {len(decoy()), 3 * 1996}
     assert alone.summary.incomplete_datums == 1
     monkeypatch.setattr(datums, "_WAITING_BYTES", 400_000)
-    monkeypatch.setattr("replay.sources.relation._BLOCK", 4 * PAGE)
+    monkeypatch.setattr("replay.sources.heap.relation._BLOCK", 4 * PAGE)
     assert found(replay.read(toast)) == found(alone)
 
 

@@ -88,7 +88,7 @@ def test_damage_is_an_error_or_harmless(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("metadata", "said"), [({}, "not a trace"), ({"replay.format": "2"}, "format 2")]
+    ("metadata", "said"), [({}, "not a trace"), ({"replay.format": "3"}, "format 3")]
 )
 def test_other_arrow_files_are_refused(tmp_path, metadata, said):
     pa.ipc.new_file(tmp_path / "t", pa.schema([("a", pa.int8())], metadata)).close()

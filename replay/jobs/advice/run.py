@@ -16,7 +16,7 @@ from replay.results.profile import ProfileResult
 from replay.results.untyped import Result
 from replay.system.files import Json, StrPath
 from replay.system.progress import Progress, silent
-from replay.trace.reading import Paths, Reading, open_stream
+from replay.trace.reading import Paths, Reading, open_input
 from replay.trace.trace import Trace
 
 _BUDGET = 256 << 20
@@ -46,7 +46,7 @@ def advise(
         projection.check_profile(measured)
     progress("reading", None)
     sampler = Sampler(sample_bytes or _BUDGET, seed, by_column=True)
-    with open_stream(source, reading or Reading()) as stream:
+    with open_input(source, reading or Reading()) as stream:
         for batch in stream.batches():
             if (batch.rows["kind"] == Kind.slice).any():
                 raise InputError("no setting applies to raw slices; use `replay bench` for them")

@@ -9,9 +9,10 @@ from replay.kernels.kernel import Kernel, Op
 from replay.model.sampling import Sampler
 from replay.model.summary import Summary
 from replay.model.units import PAGE_SIZE, Units
-from replay.sources import raw, wal
+from replay.sources import raw
+from replay.sources.wal.stretch import Stretch, first_pages
 from replay.system.progress import Progress
-from replay.trace.reading import Paths, Reading, Stream, open_stream
+from replay.trace.reading import OpenInput, Paths, Reading, open_input
 from replay.trace.trace import Trace
 
 BUDGETS: dict[Op, int] = {"decompress": 256 << 20, "compress": 32 << 20}
@@ -25,18 +26,18 @@ class Sample:
     sampled: bool
     left_out: int
     notes: list[str]
-    stretch: wal.Stretch
+    stretch: Stretch
     covered: float  # The share of the workload that goes with that much WAL.
 
     def replay(self, kernel: Kernel, folder: Path) -> stages.Replay:
         return stages.prepare(self.workload, kernel, self.stretch, self.covered, folder)
 
 
-def _wal_as_payload(stream: Stream, reading: Reading, budget: int, seed: int) -> Units:
+def _wal_as_payload(stream: OpenInput, reading: Reading, budget: int, seed: int) -> Units:
     """For WAL that holds no image or datum."""
     sampler = Sampler(budget, seed)
-    if stream.inputs.wal and not reading.selection.names_units:
-        for _, pages in wal.first_pages(stream.inputs.wal, budget, reading.selection.lsns):
+    if stream.wal_plan and not reading.selection.names_units:
+        for _, pages in first_pages(stream.wal_plan, budget, reading.selection.lsns):
             sampler.add(raw.slices(pages, PAGE_SIZE, "WAL pages"))
     units = sampler.finish()
     if not len(units):
@@ -44,7 +45,7 @@ def _wal_as_payload(stream: Stream, reading: Reading, budget: int, seed: int) ->
     return units
 
 
-def _sampled_units(stream: Stream, budget: int, seed: int, notes: list[str]) -> Units:
+def _sampled_units(stream: OpenInput, budget: int, seed: int, notes: list[str]) -> Units:
     sampler = Sampler(budget, seed)
     for batch in stream.batches():
         sampler.add(batch.select(batch.raw_sizes > 0))
@@ -57,14 +58,14 @@ def _sampled_units(stream: Stream, budget: int, seed: int, notes: list[str]) -> 
     return units
 
 
-def _matching_wal(stream: Stream, reading: Reading, units: Units) -> tuple[wal.Stretch, float]:
+def _matching_wal(stream: OpenInput, reading: Reading, units: Units) -> tuple[Stretch, float]:
     """WAL in proportion to the units, and the share of them that goes with it."""
     facts, raw_bytes = stream.summary.wal, stream.summary.total().raw_bytes
-    if not (stream.inputs.wal and facts):
+    if not (stream.wal_plan and facts):
         return [], 1.0
     wanted = facts.span_bytes * min(units.raw_sizes.sum() / max(raw_bytes, 1), 1)
     size = int(min(wanted, stages.LARGEST_STRETCH))
-    stretch = wal.first_pages(stream.inputs.wal, size, reading.selection.lsns)
+    stretch = first_pages(stream.wal_plan, size, reading.selection.lsns)
     return stretch, size / wanted if raw_bytes and wanted else 1.0
 
 
@@ -81,7 +82,7 @@ def take(
     budget = budget or BUDGETS[op]
     notes: list[str] = []
     progress("reading", None)
-    with open_stream(source, reading) as stream:
+    with open_input(source, reading) as stream:
         units = _sampled_units(stream, budget, seed, notes)
         sampled = units.is_sample
         if not len(units):

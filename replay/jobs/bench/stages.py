@@ -11,9 +11,9 @@ from replay.jobs.bench.workload import Workload
 from replay.kernels.kernel import Kernel
 from replay.model.blobs import Array, Blobs, Entry, spans, starts
 from replay.model.units import PAGE_SIZE, Kind
-from replay.sources.wal import Stretch
-from replay.sources.wal_pieces import Piece
-from replay.sources.wal_walk import Task, new_walker
+from replay.sources.wal.pieces import Piece
+from replay.sources.wal.stretch import Stretch
+from replay.sources.wal.walk import WalkTask, new_walker
 from replay.system import cpu
 from replay.system.files import Json
 
@@ -88,7 +88,7 @@ class Player:
         replay, crc = self._replay, cpu.crc32c()
         with replay.stored.open("rb", buffering=0) as file:
             for piece in replay.pieces:
-                walker = new_walker(Task(piece))
+                walker = new_walker(WalkTask(piece))
                 for start in range(0, piece.length, _STEP):
                     count = file.readinto(self._block[: piece.length - start])
                     self._charge("read")

@@ -11,7 +11,7 @@ from replay.results.capture import CaptureResult
 from replay.system.files import StrPath
 from replay.system.outputs import Guard, check_output
 from replay.trace import trace_file
-from replay.trace.reading import Paths, Reading, open_stream
+from replay.trace.reading import Paths, Reading, open_input
 
 
 def write_trace(output: StrPath, batches: Iterable[Units], summary: Summary) -> CaptureResult:
@@ -31,15 +31,19 @@ def capture_files(
     output: StrPath,
     *,
     reading: Reading | None = None,
+    dsn: str | None = None,
     budget: int | None = None,
     seed: int = 0,
 ) -> CaptureResult:
-    """All units of any input, or with `budget` a sample of about that many raw bytes."""
+    """All units of any input, or with `budget` a sample of about that many raw bytes.
+
+    The server of `dsn` names the relations.
+    """
     check_output(output)
-    reading = reading or Reading()
+    reading = (reading or Reading()).with_dsn(dsn)
     with (
         Guard(output),
-        open_stream(source, replace(reading, datums=reading.datums is not False)) as stream,
+        open_input(source, replace(reading, datums=reading.datums is not False)) as stream,
     ):
         batches = stream.batches()
         return write_trace(

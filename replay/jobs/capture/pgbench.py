@@ -15,11 +15,11 @@ from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.postgres.connection import Connection, read_only
 from replay.results.capture import CaptureResult
-from replay.sources.server import catalog
+from replay.sources.server.names import read_names
 from replay.system.files import StrPath
 from replay.system.outputs import atomic_output, check_output
 from replay.system.progress import Progress, silent
-from replay.trace.reading import Reading, open_stream
+from replay.trace.reading import Reading, open_input
 
 _CHECKPOINTS = 4
 
@@ -29,8 +29,8 @@ def _datums_in_wal(
 ) -> Iterator[Units]:
     """For a server that is too old to say how it stores a value."""
     kinds = [k.name for k in DATUM_KINDS if k.name in (selection.kinds or [k.name])]
-    reading = Reading(replace(selection, kinds=kinds), names=catalog.file_names(connection))
-    with open_stream(segments, reading) as stream:
+    reading = Reading(replace(selection, kinds=kinds), names=read_names(connection))
+    with open_input(segments, reading) as stream:
         yield from stream.batches()
     summary.merge(replace(stream.summary, wal=None, images_filtered=False))
 

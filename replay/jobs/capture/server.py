@@ -11,13 +11,13 @@ from replay.model.summary import Summary
 from replay.model.units import Units, format_lsn
 from replay.postgres.connection import Connection, read_only
 from replay.results.capture import CaptureResult
-from replay.sources.server import catalog
 from replay.sources.server import wal as server_wal
+from replay.sources.server.names import read_names
 from replay.sources.server.tables import TableReader
 from replay.system.files import StrPath, scratch_folder
 from replay.system.outputs import check_output
 from replay.system.progress import Progress, silent
-from replay.trace.reading import Paths, Reading, fingerprinted, open_stream
+from replay.trace.reading import Paths, Reading, fingerprinted, open_input
 
 DEFAULT_BUDGET = 256 << 20
 
@@ -25,10 +25,9 @@ DEFAULT_BUDGET = 256 << 20
 def page_images(
     segments: Paths, connection: Connection, selection: Selection, summary: Summary
 ) -> Iterator[Units]:
-    selection = catalog.with_families(connection, selection)
     # Datums are taken from the tables, where they have names, so they are not sought here too.
-    reading = Reading(selection, datums=False, names=catalog.file_names(connection))
-    with open_stream(segments, reading) as stream:
+    reading = Reading(selection, datums=False, names=read_names(connection))
+    with open_input(segments, reading) as stream:
         yield from stream.batches()
     assert stream.summary.wal
     stream.summary.wal.end = "the end of the capture"

@@ -19,7 +19,6 @@ from replay.kernels.table import LIBRARIES
 from replay.postgres import installation
 from replay.postgres.cluster import temporary_cluster
 from replay.results.doctor import Check, DoctorResult
-from replay.sources.streams import load_libarchive
 from replay.system import processes
 from replay.system.files import StrPath, scratch_folder
 from replay.system.progress import Progress, silent
@@ -96,7 +95,6 @@ def doctor(pg: StrPath | None = None, progress: Progress = silent) -> DoctorResu
             "PostgreSQL server": lambda: _server(pg),
             "PostgreSQL's pglz": lambda: registry.resolve("postgres", "decompress", pg).description,
             **{f"lib{name}": library.version for name, library in LIBRARIES.items()},
-            "libarchive": lambda: str(load_libarchive().ffi.version_number()),
             "perf": lambda: _profiler("perf", payload),
             "py-spy": lambda: _profiler("py-spy", payload),
             "noise": _noise,

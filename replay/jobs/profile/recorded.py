@@ -17,7 +17,8 @@ from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Recording
 from replay.results import saved
 from replay.results.profile import ProfileResult
-from replay.sources.streams import Source
+from replay.sources.packing.codecs import PLAIN, packing_of
+from replay.sources.packing.source import Source
 from replay.system import outputs
 from replay.system.files import StrPath, scratch_folder
 
@@ -47,9 +48,10 @@ def _recording(blocks: Iterator[bytes], label: str, on_disk: Path | None) -> Rec
     if head.startswith(perf_data.MAGIC):
         with contextlib.nullcontext(on_disk) if on_disk else _copied(blocks) as data:
             return perf.read(data, label, formats.ALL_PROCESSES)
-    if head.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b'\x04"M\x18')):
+    packing = packing_of(head, on_disk.name if on_disk else "")
+    if packing != PLAIN:
         with _copied(blocks) as packed:
-            unpacked = map(bytes, Source(packed, label, packed=True).blocks(_BLOCK))
+            unpacked = map(bytes, Source(packed, label, packing).blocks(_BLOCK))
             return _recording(unpacked, label, None)
     return formats.any_text(_text(head, blocks), label)
 

@@ -2,8 +2,10 @@
 
 from msgspec.structs import asdict
 
+from replay.model.names import Owner
 from replay.model.summary import Summary, Totals
 from replay.model.units import DATUM_KINDS, Kind, Method, format_lsn
+from replay.model.wal_facts import Account, Accounts, add_accounts
 from replay.results.capture import CaptureResult
 from replay.results.scan import (
     Amounts,
@@ -12,7 +14,10 @@ from replay.results.scan import (
     GroupAmounts,
     ImageAmounts,
     OriginAmounts,
+    RelationBytes,
+    RmgrBytes,
     ScanResult,
+    TableBytes,
     WalContents,
 )
 
@@ -35,12 +40,38 @@ def _image_amounts(totals: Totals) -> ImageAmounts:
     )
 
 
+def _largest_first(accounts: Accounts) -> list[tuple[str, Account]]:
+    return sorted(accounts.items(), key=lambda pair: (-pair[1].bytes, pair[0]))
+
+
+def _by_relation(accounts: Accounts, owners: dict[str, Owner]) -> list[RelationBytes]:
+    return [
+        RelationBytes(
+            relation=name or None,
+            table=owners[name].table if name in owners else None,
+            **account._asdict(),
+        )
+        for name, account in _largest_first(accounts)
+    ]
+
+
+def _by_table(accounts: Accounts, owners: dict[str, Owner]) -> list[TableBytes]:
+    tables: Accounts = {}
+    named = (name for name in accounts if name in owners)
+    add_accounts(tables, ((owners[name].table, accounts[name]) for name in named))
+    return [TableBytes(table=name, **each._asdict()) for name, each in _largest_first(tables)]
+
+
+def _by_rmgr(accounts: Accounts) -> list[RmgrBytes]:
+    return [RmgrBytes(rmgr=name, **each._asdict()) for name, each in _largest_first(accounts)]
+
+
 def _wal(summary: Summary) -> WalContents | None:
     facts = summary.wal
     if facts is None:
         return None
     images = _amounts(summary.total(_IMAGES))
-    return WalContents(
+    wal = WalContents(
         major=facts.major,
         segment_size=facts.segment_size or None,
         timelines=facts.timelines,
@@ -55,7 +86,13 @@ def _wal(summary: Summary) -> WalContents | None:
         filtered=summary.images_filtered,
         gaps=facts.gaps,
         end=facts.end,
+        checkpoints=None if facts.checkpoints is None else len(facts.checkpoints),
     )
+    if facts.by_relation is not None and facts.by_rmgr is not None:
+        wal.by_relation = _by_relation(facts.by_relation, summary.owners)
+        wal.by_table = _by_table(facts.by_relation, summary.owners)
+        wal.by_rmgr = _by_rmgr(facts.by_rmgr)
+    return wal
 
 
 def _datums(summary: Summary) -> DatumContents:

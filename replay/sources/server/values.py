@@ -11,11 +11,12 @@ import numpy as np
 from psycopg import sql
 from psycopg.types.numeric import Oid
 
+from replay.cyext.heap import SIZE_BITS
 from replay.kernels import codecs, own
 from replay.model.blobs import Blobs
 from replay.model.units import PAGE_SIZE, Kind, Mark, Method, Origin, Units
 from replay.postgres.connection import Connection
-from replay.sources.datums import SIZE_BITS, method_of
+from replay.sources.heap.datums import method_of
 from replay.sources.server import on_disk
 from replay.sources.server.catalog import Attribute, Server, Table
 from replay.system.parallel import ordered_map

@@ -9,8 +9,9 @@ from replay.jobs.advice.costs import Costs
 from replay.kernels import codecs, rules
 from replay.model.blobs import Array, Blobs
 from replay.model.intervals import Estimate
-from replay.model.summary import CommitSpan, Summary
+from replay.model.summary import Summary
 from replay.model.units import PAGE_SIZE, Kind, Method, Units
+from replay.model.wal_facts import CommitSpan
 from replay.system.files import Json
 
 SETTINGS = {"off": "none", "pglz": "pglz", "lz4": "lz4", "zstd": "zstd"}

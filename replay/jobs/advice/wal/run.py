@@ -9,7 +9,7 @@ from replay.model.selection import EVERYTHING
 from replay.model.summary import Summary
 from replay.model.units import Units
 from replay.results.advise_recommendation import Recommendation
-from replay.sources.wal_plan import WalPlan
+from replay.sources.wal.plan import WalPlan
 from replay.system.files import Json
 from replay.system.progress import Progress, silent
 

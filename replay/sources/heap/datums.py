@@ -3,25 +3,25 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from replay.cyext import heap
+from replay.cyext.heap import CHUNK_SIZE, SIZE_BITS, FindKind
 from replay.kernels import codecs
 from replay.model.blobs import Array, Blobs
 from replay.model.sampling import scramble
 from replay.model.summary import Summary
 from replay.model.units import Kind, Mark, Method, Origin, Units
-from replay.sources.finds import Findings, What
+from replay.sources.heap.search import Findings
 
-CHUNK_SIZE = 1996
-SIZE_BITS = 0x3FFFFFFF
 _WAITING_BYTES = 48 << 20
 _WAITING_POINTERS = 400_000
-_COST_OF_A_VALUE = 600
+_BOOKKEEPING_BYTES = 600  # For each value that waits.
 
 
-class _Seen:
+class _KeySet:
     """A set of 64-bit keys at eight bytes each: sorted runs of doubling size."""
 
     def __init__(self) -> None:
@@ -56,11 +56,26 @@ class _Value:
         whole = self.last * CHUNK_SIZE + len(self.chunks[self.last])
         return len(self.chunks) == self.last + 1 and self.size == whole
 
-    def joined(self) -> bytes:
-        return b"".join(map(self.chunks.__getitem__, range(self.last + 1)))
+    @property
+    def size_word(self) -> int:
+        """If the value is compressed, its first four bytes have its raw size and its method."""
+        return int.from_bytes(self.chunks[0][:4], "little")
+
+    def joined(self, skipped: int = 0) -> bytes:
+        later = (self.chunks[sequence] for sequence in range(1, self.last + 1))
+        return b"".join([self.chunks[0][skipped:], *later])
 
 
-_Resolved = tuple[_Value, bytes, Method, int, int]  # With its stream, raw size and marks.
+class _Resolved(NamedTuple):
+    value: _Value
+    stream: bytes
+    method: Method
+    raw_size: int
+    marks: int = 0
+
+
+def _memory_of(values: list[_Value]) -> int:
+    return sum(value.size + _BOOKKEEPING_BYTES for value in values)
 
 
 def method_of(info: int) -> Method:
@@ -93,13 +108,13 @@ class DatumMerger:
 
     def __init__(self, summary: Summary, *, repeats: bool) -> None:
         self._summary = summary
-        self._seen = _Seen() if repeats else None
+        self._seen = _KeySet() if repeats else None
         self._relation_numbers: dict[Origin, int] = {}
         self._waiting: dict[int, list[_Value]] = {}
         self._waiting_bytes = 0
         self._pointers: dict[int, int] = {}  # Value id and bytes held, to raw size.
         self._toast_relations: set[Origin] = set()
-        self._cut: list[Array] = []
+        self._cut_datums: list[Array] = []
 
     def _identities(self, findings: Findings) -> Array:
         rows, numbers = findings.rows, self._relation_numbers
@@ -110,16 +125,16 @@ class DatumMerger:
 
     def add(self, findings: Findings) -> Iterator[Units]:
         rows = findings.rows
-        pointers = rows[rows["what"] == What.POINTER]
+        pointers = rows[rows["kind"] == FindKind.POINTER]
         if self._seen:
             identities = self._identities(findings)
-            self._cut.append(identities[rows["what"] == What.CUT_CANDIDATE])
-            whole = np.isin(rows["what"], (What.CANDIDATE, What.CHUNK))
+            self._cut_datums.append(identities[rows["kind"] == FindKind.CUT_CANDIDATE])
+            whole = np.isin(rows["kind"], (FindKind.CANDIDATE, FindKind.CHUNK))
             rows = rows[whole][self._seen.add(identities[whole])]
-        yield findings.inline_datums(rows[rows["what"] == What.CANDIDATE])
+        yield findings.inline_datums(rows[rows["kind"] == FindKind.CANDIDATE])
         keys = pointers["value_id"].astype(np.uint64) << 32 | pointers["size"]
         self._pointers.update(zip(keys.tolist(), pointers["raw_size"].tolist(), strict=True))
-        chunks = rows[rows["what"] == What.CHUNK]
+        chunks = rows[rows["kind"] == FindKind.CHUNK]
         self._add_chunks(findings, chunks)
         touched = dict.fromkeys(chunks["value_id"].tolist() + pointers["value_id"].tolist())
         yield from _as_units([*self._resolve_by_pointer(touched)])
@@ -134,8 +149,8 @@ class DatumMerger:
 
     def finish(self) -> Iterator[Units]:
         yield from self._resolve_by_trial(list(self._waiting), give_up=True)
-        if self._seen and self._cut:  # Unless an image showed the whole tuple.
-            self._summary.incomplete_datums += len(self._seen.add(np.concatenate(self._cut)))
+        if self._seen and self._cut_datums:  # Unless an image showed the whole tuple.
+            self._summary.incomplete_datums += len(self._seen.add(np.concatenate(self._cut_datums)))
 
     def _add_chunks(self, findings: Findings, chunks: Array) -> None:
         data = findings.data.data
@@ -147,8 +162,9 @@ class DatumMerger:
                 if value.xmin == xmin and value.origin == origin and sequence not in value.chunks:
                     break
             else:
-                namesakes.append(value := _Value(origin, xmin, lsn, block))
-                self._waiting_bytes += _COST_OF_A_VALUE
+                value = _Value(origin, xmin, lsn, block)
+                namesakes.append(value)
+                self._waiting_bytes += _BOOKKEEPING_BYTES
             value.chunks[sequence] = bytes(data[offset : offset + size])
             value.size += size
             value.last = max(value.last, sequence)
@@ -157,8 +173,7 @@ class DatumMerger:
                 self._toast_relations.add(origin)
 
     def _keep_only(self, value_id: int, values: list[_Value]) -> None:
-        for sign, group in ((-1, self._waiting[value_id]), (1, values)):
-            self._waiting_bytes += sign * sum(value.size + _COST_OF_A_VALUE for value in group)
+        self._waiting_bytes += _memory_of(values) - _memory_of(self._waiting[value_id])
         if values:
             self._waiting[value_id] = values
         else:
@@ -170,11 +185,11 @@ class DatumMerger:
             for value in self._waiting[value_id]:
                 key = value_id << 32 | value.size
                 raw_size = self._pointers.get(key) if value.is_unbroken else None
-                info = int.from_bytes(value.chunks[0][:4], "little") if raw_size else 0
+                info = value.size_word if raw_size else 0
                 if raw_size == value.size:
-                    yield value, value.joined(), Method.none, raw_size, 0
+                    yield _Resolved(value, value.joined(), Method.none, value.size)
                 elif raw_size == info & SIZE_BITS and heap.plausible(info, max(value.size - 4, 0)):
-                    yield value, value.joined()[4:], method_of(info), raw_size, 0
+                    yield _Resolved(value, value.joined(4), method_of(info), info & SIZE_BITS)
                 else:
                     unresolved.append(value)
                     continue
@@ -182,18 +197,20 @@ class DatumMerger:
                 del self._pointers[key]
             self._keep_only(value_id, unresolved)
 
-    def _try(self, value: _Value) -> _Resolved | None:
+    def _by_trial(self, value: _Value) -> _Resolved | None:
         if not value.is_unbroken:
             return None
-        info = int.from_bytes(value.chunks[0][:4], "little")
+        info = value.size_word
         if heap.plausible(info, max(value.size - 4, 0)):
-            guess = (value, value.joined()[4:], method_of(info), info & SIZE_BITS, Mark.inferred)
+            guess = _Resolved(
+                value, value.joined(4), method_of(info), info & SIZE_BITS, Mark.inferred
+            )
             if codecs.try_decompress(next(_as_units([guess])))[1][0]:
                 self._toast_relations.add(value.origin)
                 return guess
         # A full last chunk may be a value cut short. A lone short one may be a row of any table.
         if value.size % CHUNK_SIZE and value.origin in self._toast_relations:
-            return value, value.joined(), Method.none, value.size, Mark.inferred
+            return _Resolved(value, value.joined(), Method.none, value.size, Mark.inferred)
         return None
 
     def _resolve_by_trial(self, value_ids: list[int], *, give_up: bool) -> Iterator[Units]:
@@ -201,7 +218,7 @@ class DatumMerger:
         for value_id in filter(self._waiting.__contains__, value_ids):
             unresolved = []
             for value in self._waiting[value_id]:
-                if outcome := self._try(value):
+                if outcome := self._by_trial(value):
                     resolved.append(outcome)
                 elif not give_up:
                     unresolved.append(value)

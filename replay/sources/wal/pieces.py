@@ -1,5 +1,6 @@
 """Recognise WAL by its page headers, and list the stretches of it that a file holds."""
 
+import contextlib
 import re
 import struct
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from replay.errors import InputError
 from replay.model.selection import END_OF_LSNS
 from replay.model.units import PAGE_SIZE, format_lsn
-from replay.sources.streams import Source
+from replay.sources.packing.codecs import PLAIN
+from replay.sources.packing.source import Source
 
 MAJORS = {
     0xD097: 10,
@@ -21,6 +23,7 @@ MAJORS = {
     0xD113: 16,
     0xD116: 17,
     0xD118: 18,
+    0xD120: 19,  # Its early betas.
     0xD121: 19,
 }
 _TOO_OLD = {0xD087: "9.5", 0xD093: "9.6"}
@@ -43,6 +46,16 @@ class Header(NamedTuple):
     segment_size: int
 
 
+def can_start_segment(lsn: int, segment_size: int) -> bool:
+    is_size = segment_size.bit_count() == 1 and SMALLEST_SEGMENT <= segment_size <= LARGEST_SEGMENT
+    return is_size and lsn % segment_size == 0
+
+
+def is_only_a_header(page: bytes, header: Header) -> bool:
+    """Neon starts a segment so, and leaves zeros up to the page where its WAL begins."""
+    return bool(header.segment_size) and not header.owed and not any(page[_HEADER.size :])
+
+
 def parse_header(page: bytes, label: str) -> Header | None:
     """None unless `page` starts like a WAL page. WAL that cannot be read is refused by name."""
     if len(page) < _SHORT_HEADER_SIZE:
@@ -61,11 +74,7 @@ def parse_header(page: bytes, label: str) -> Header | None:
         system_id = segment_size = 0
     elif page_size != PAGE_SIZE:
         raise InputError(f"{label}: WAL pages of {page_size} bytes; only {PAGE_SIZE} can be read")
-    elif (
-        segment_size.bit_count() != 1
-        or not SMALLEST_SEGMENT <= segment_size <= LARGEST_SEGMENT
-        or lsn % segment_size
-    ):
+    elif not can_start_segment(lsn, segment_size):
         raise InputError(
             f"{label}: damaged header at LSN {format_lsn(lsn)}: no segment of {segment_size} "
             "bytes can start there"
@@ -99,6 +108,8 @@ class Piece:
     header: Header
     timeline: int = 0  # From the file's name. A fork's first page still has the parent's.
     valid_to: int = END_OF_LSNS  # Where another timeline takes over.
+    packing: str = PLAIN  # How its file is kept, though `source` may be an unpacked copy.
+    starts_late_in: Header | None = None  # The start of its segment, if only zeros lie between.
 
     @property
     def lsn(self) -> int:
@@ -113,28 +124,28 @@ def bad_first_page(source: Source, lsn: int) -> InputError:
     return InputError(f"{source.label}: damaged at LSN {format_lsn(lsn)}: a bad page header")
 
 
-def check_against_name(source: Source, header: Header, name: SegmentName) -> None:
+def contradicts_name(source: Source, header: Header, name: SegmentName) -> bool:
     """No checksum covers a header. Where it and the name disagree, the second page decides."""
     lsn = name.lsn(header.segment_size)
     if header.lsn == lsn and header.timeline <= name.timeline:
-        return
+        return False
     second = parse_header(source.read(PAGE_SIZE, _HEADER.size), source.label)
     follows_name = second is not None and second.lsn == lsn + PAGE_SIZE
     if header.lsn != lsn:
-        damaged = follows_name
-    else:
-        damaged = not (second and follows_name and second.timeline >= header.timeline)
-    if damaged:
-        raise bad_first_page(source, lsn)
+        return follows_name
+    return not (second and follows_name and second.timeline >= header.timeline)
 
 
-def first_wal_page(source: Source, start: int, length: int) -> Header | None:
-    """Any WAL page in a stretch whose first page is not one."""
-    for block in source.blocks(_SEARCH_BLOCK, start, length):
-        for at in range(0, len(block) - 1, PAGE_SIZE):
-            known = int.from_bytes(block[at : at + 2], "little") in MAJORS
-            if known and (header := parse_header(bytes(block[at : at + 40]), source.label)):
-                return header
+def first_wal_page(source: Source, start: int, length: int) -> tuple[int, Header] | None:
+    """The offset and header of the first page of WAL in a stretch of a file."""
+    with contextlib.suppress(EOFError):
+        for block in source.blocks(_SEARCH_BLOCK, start, length):
+            for at in range(0, len(block) - 1, PAGE_SIZE):
+                if int.from_bytes(block[at : at + 2], "little") not in MAJORS:
+                    continue
+                if header := parse_header(bytes(block[at : at + _HEADER.size]), source.label):
+                    return start + at, header
+            start += len(block)
     return None
 
 
@@ -151,19 +162,23 @@ def _find_segment(source: Source, start: int, like: Header) -> int | None:
     return None
 
 
-def pieces_of(source: Source, header: Header) -> Iterator[Piece]:
-    """The segments of a plain file, which may be a fragment, or several files joined."""
+def pieces_of(source: Source, header: Header, offset: int = 0) -> Iterator[Piece]:
+    """The segments of a plain file, which may be a fragment, or several files joined.
+
+    `header` is that of its first page of WAL, at `offset`.
+    """
 
     def segment_at(offset: int) -> Header | None:
         found = parse_header(source.read(offset, _HEADER.size), source.label)
         return found if found and found.segment_size else None
 
-    size, offset = source.path.stat().st_size, 0
+    size = source.stored_size()
     if not header.segment_size:
         first_edge = -header.lsn % SMALLEST_SEGMENT or SMALLEST_SEGMENT
-        edges = range(first_edge, size, SMALLEST_SEGMENT)
-        offset = next((edge for edge in edges if segment_at(edge)), size)
-        yield Piece(source, 0, offset, header)
+        edges = range(offset + first_edge, size, SMALLEST_SEGMENT)
+        end = next((edge for edge in edges if segment_at(edge)), size)
+        yield Piece(source, offset, end - offset, header)
+        offset = end
     while offset < size and (start := segment_at(offset)):
         end = following = offset + start.segment_size
         if end != size and not segment_at(end):
@@ -172,7 +187,7 @@ def pieces_of(source: Source, header: Header) -> Iterator[Piece]:
             if stray := first_wal_page(source, end, following - end):
                 raise InputError(
                     f"{source.label}: damaged at byte {end}: the segment with LSN "
-                    f"{format_lsn(stray.lsn)} has lost its first page"
+                    f"{format_lsn(stray[1].lsn)} has lost its first page"
                 )
         yield Piece(source, offset, end - offset, start)
         offset = following

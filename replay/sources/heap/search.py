@@ -1,12 +1,12 @@
 """What a batch of heap pages or heap records holds: datums, TOAST chunks and pointers."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from replay.cyext import heap
+from replay.cyext.heap import FindKind
 from replay.errors import CorruptStreamError
 from replay.kernels import codecs
 from replay.model.blobs import Array, Blobs, spans
@@ -16,26 +16,7 @@ _PAGES_AT_ONCE = 64
 _TRIAL_BYTES = 4 << 20
 
 
-class What(enum.IntEnum):
-    CANDIDATE = 0
-    CUT_CANDIDATE = 1
-    CHUNK = 2
-    POINTER = 3
-
-
-FIND = np.dtype(
-    [
-        ("offset", "u8"),
-        ("lsn", "u8"),
-        *((name, "u4") for name in ("size", "raw_size", "origin", "block", "xmin")),
-        ("value_id", "u4"),
-        ("sequence", "u4"),
-        ("line", "u2"),
-        ("position", "u2"),
-        ("what", "u4"),
-        ("method", "u4"),
-    ]
-)
+FIND = np.asarray(heap.find_row()).dtype  # cyext/heap.pyx lists its fields.
 
 
 @dataclass(frozen=True)
@@ -55,13 +36,13 @@ class Findings:
 def _confirmed(found: bytes, buffer: Array, origins: Sequence[Origin]) -> Findings:
     """Drop the candidates that do not decode, and copy the rest out of `buffer`."""
     rows = np.frombuffer(found, FIND).copy()
-    candidates = np.flatnonzero(rows["what"] == What.CANDIDATE)
+    candidates = np.flatnonzero(rows["kind"] == FindKind.CANDIDATE)
     kept = np.ones(len(rows), bool)
     for span in spans(rows["raw_size"][candidates], _TRIAL_BYTES):
         trial = Findings(rows, buffer, origins).inline_datums(rows[candidates[span]])
         kept[candidates[span]] = codecs.try_decompress(trial)[1]
     rows = rows[kept]
-    has_bytes = (rows["what"] == What.CANDIDATE) | (rows["what"] == What.CHUNK)
+    has_bytes = (rows["kind"] == FindKind.CANDIDATE) | (rows["kind"] == FindKind.CHUNK)
     copy = Blobs(buffer, rows["offset"], rows["size"] * has_bytes).packed()
     rows["offset"] = copy.offsets
     return Findings(rows, copy.data, origins)

@@ -1,0 +1,13 @@
+from typing_extensions import Buffer
+
+PAGE_SIZE: int
+PAGE_IMAGE: int
+INLINE_DATUM: int
+EXTERNAL_DATUM: int
+SLICE: int
+METHOD_NONE: int
+METHOD_PGLZ: int
+METHOD_LZ4: int
+METHOD_ZSTD: int
+
+def unit_row() -> Buffer: ...

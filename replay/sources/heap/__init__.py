@@ -1,0 +1,1 @@
+"""Datums in heap pages and heap records, found without a catalog."""

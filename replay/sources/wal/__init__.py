@@ -1,0 +1,1 @@
+"""WAL: recognise its files, put them in order, and walk their records."""
