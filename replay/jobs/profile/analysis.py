@@ -38,9 +38,6 @@ class Finding(NamedTuple):
     reads_prefix: bool = False
 
 
-_shared_finding = functools.lru_cache(4096)(Finding)
-
-
 class Analysis:
     def __init__(self, recording: Recording, libraries: Mapping[str, Codec] = {}) -> None:
         """`libraries` has those that hold nothing but one kernel, by file name."""
@@ -63,7 +60,9 @@ class Analysis:
         self._suspect_callers = self._callers_of_skipped_codecs()
         self._unnamed_fetchers = self._paths_to_unnamed_fetchers()
         self._kind_by_pid: dict[int, int] = {}
-        self.findings = {stack: self._examine(stack) for stack in recording.weights}
+        shared: dict[Finding, Finding] = {}  # Many stacks have equal findings, and need only one.
+        findings = (shared.setdefault(each, each) for each in map(self._examine, recording.weights))
+        self.findings = dict(zip(recording.weights, findings, strict=True))
         self._settle_directions()
 
     def finding(self, stack: Stack) -> Finding:
@@ -133,7 +132,7 @@ class Analysis:
         gap = self._gap(stack, worker, meaning, copies)
         is_whole = is_whole and gap != Gap.LOST_CALLERS
         may_hide_fetching = not meaning.is_above_toast and (not is_whole or gap is not None)
-        return _shared_finding(is_whole, may_hide_fetching, gap)
+        return Finding(is_whole, may_hide_fetching, gap)
 
     def _is_interrupted(self, frames: tuple[Frame, ...]) -> bool:
         """An address that lies in no file, between two known frames, is a failed unwinding."""
@@ -210,6 +209,8 @@ class Analysis:
 
     def _settle_directions(self) -> None:
         """A stack that broke off inside a library follows the others, if most of them agree."""
+        if all(found.gap != Gap.UNDIRECTED for found in self.findings.values()):
+            return
         in_codecs = {stack: found for stack, found in self.findings.items() if found.codec}
         seen: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
         for stack, found in in_codecs.items():

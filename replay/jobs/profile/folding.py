@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from replay.jobs.profile.analysis import Analysis
@@ -16,11 +16,11 @@ def _one_name(text: str) -> str:
     return text.replace(";", ":").replace("\n", " ")
 
 
-def _scaled(weights: Mapping[str, int], samples: int) -> dict[str, int]:
+def _scaled(weights: dict[str, int], samples: int) -> dict[str, int]:
     """Whole numbers that add up to `samples`, rounded so that the errors do not add up."""
     total = sum(weights.values())
     if total == samples:
-        return dict(weights)
+        return weights
     scaled, running, given = {}, 0, 0
     for stack in sorted(weights):
         running += weights[stack]
@@ -37,7 +37,7 @@ def fold(analysis: Analysis) -> tuple[dict[str, int], dict[str, str]]:
     marks = {
         labels[f]: FETCHING for f, meaning in analysis.meanings.items() if meaning.reads_chunks
     }
-    weights: defaultdict[str, int] = defaultdict(int)
+    weights: dict[str, int] = {}
     for stack, weight in analysis.recording.weights.items():
         names = list(map(labels.__getitem__, stack.frames))
         finding = analysis.finding(stack)
@@ -49,7 +49,8 @@ def fold(analysis: Analysis) -> tuple[dict[str, int], dict[str, str]]:
                     marks[names[index]] = finding.activity
         if stack.root or stack.process:
             names.insert(0, _one_name(stack.root or analysis.process_kind(stack)))
-        weights[";".join(names)] += weight
+        line = ";".join(names)
+        weights[line] = weights.get(line, 0) + weight
     return _scaled(weights, analysis.recording.samples), marks
 
 

@@ -118,6 +118,9 @@ def profile_command(
     ):
         assert child.stdin
         child.stdin.close()
+        started = time.monotonic()
         commands.finish(child, command, seconds)
+        if seconds:  # A command such as `pg_ctl start` ends, and leaves its server running.
+            recorder.linger(started + seconds - time.monotonic())
     recording = recorder.recording
     return profile_result(recording, "command", _command_workload(program, recording))

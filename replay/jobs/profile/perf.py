@@ -172,7 +172,6 @@ def attached(
     The rate of samples follows `seconds` and the `cores` that may be busy, where these are known.
     """
     hertz = rate(seconds or 10, cores or os.cpu_count() or 1, stack_bytes)
-    recorder = Recorder()
     with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
         data, log = folder / "data", folder / "log"
         command = [*_record_command(data, stack_bytes, hertz), *require()]
@@ -181,6 +180,7 @@ def attached(
         perf = next(filter(None, tries), None)
         if not perf:
             raise UnavailableError(_remedy(log.read_text(errors="replace")))
+        recorder = Recorder(perf)
         yield recorder
         perf.send_signal(signal.SIGINT)
         if perf.wait() not in (0, -signal.SIGINT):

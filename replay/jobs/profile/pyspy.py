@@ -61,7 +61,6 @@ def _read(output: Path, said: str, whose: str) -> Recording:
 @contextlib.contextmanager
 def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Recorder]:
     """Records a Python process while the block runs."""
-    recorder = Recorder()
     with scratch_folder() as folder, (folder / "log").open("w+", errors="replace") as log:
         command = [*_record_command(folder / "stacks"), "--pid", str(pid)]
         if children:
@@ -71,6 +70,7 @@ def attached(pid: int, whose: str, *, children: bool = False) -> Iterator[Record
             if not any("Sampling" in line for line in spy.stdout):
                 spy.wait()
                 raise _failure((folder / "log").read_text(errors="replace"))
+            recorder = Recorder(spy)
             yield recorder
             spy.send_signal(signal.SIGINT)
             said = spy.stdout.read()

@@ -1,10 +1,12 @@
 """The one stack model, whatever recorded the samples."""
 
+import contextlib
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Profiler = Literal["perf", "py-spy"]
 
@@ -81,3 +83,11 @@ class Recorder:
     """Stands for a profiler while its block runs. `recording` is there once the block has ended."""
 
     recording: Recording
+
+    def __init__(self, profiler: subprocess.Popen[Any]) -> None:
+        self._profiler = profiler
+
+    def linger(self, seconds: float) -> None:
+        """Wait this long, or until no process is left to record."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._profiler.wait(seconds)

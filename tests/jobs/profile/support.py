@@ -1,6 +1,7 @@
 """What the tests of profiles share."""
 
 import math
+import shlex
 import sys
 from pathlib import Path
 
@@ -26,3 +27,23 @@ def profile(tmp_path, content):
 def tolerance(share, samples, bias):
     """Sampling alone strays further than this about once in 16,000 runs."""
     return bias + 4 * math.sqrt(share * (1 - share) / samples)
+
+
+def through_pg_ctl(cluster, script):
+    """Stop the cluster, and return a command that starts it, runs a script and stops it again."""
+    if cluster.pid:
+        cluster.stop()
+    pg_ctl = [cluster.installation.program("pg_ctl"), "--silent", "-D", cluster.data]
+    if owner := cluster.owner:
+        ids = [f"--reuid={owner['user']}", f"--regid={owner['group']}", "--clear-groups"]
+        pg_ctl = ["setpriv", *ids, *pg_ctl]
+    options = f"-k {cluster.socket_folder} -c listen_addresses= -c fsync=off"
+    start, client, stop = (
+        shlex.join(map(str, words))
+        for words in (
+            [*pg_ctl, "start", "-o", options],
+            [cluster.installation.program("pgbench"), "-n", "-T", 1, "-f", script, cluster.dsn],
+            [*pg_ctl, "stop"],
+        )
+    )
+    return ["sh", "-c", f"cd /; {start}; {client}; {stop}"]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -46,6 +47,14 @@ def test_the_share_is_right_through_wrappers(copier, capfd, wrapper):
     assert result.whole_stacks > 0.97
     assert result.by_process[0].process == "copier"
     assert result.workload.startswith("copier")
+
+
+@pytest.mark.slow
+def test_a_duration_covers_what_a_command_leaves_running(copier, capfd):
+    start = time.monotonic()
+    result = replay.profile_command(["setsid", "--fork", copier, "0.7", "0.5"], seconds=60)
+    assert result.decompression.share == pytest.approx(planted_share(capfd), abs=0.03)
+    assert time.monotonic() - start < 60  # It ended with the last process.
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import replay
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.system import processes
+from tests.jobs.profile.support import through_pg_ctl
 from tests.support import cli_json
 
 pytestmark = pytest.mark.slow
@@ -95,6 +96,15 @@ def test_a_server_is_measured_and_not_its_client(server):
     assert result["whole_stacks"] > 0.9
     found = result["decompression"]
     assert found["ceiling"] == pytest.approx(1 / (1 - found["share"]))
+
+
+def test_a_server_that_pg_ctl_starts_has_whole_stacks(server):
+    result = replay.profile_command(through_pg_ctl(server, server.folder / "pglz"))
+    backend = result.by_process[0]
+    assert (backend.process, result.doubt) == ("backend", None)
+    assert result.decompression.share > result.decompression.self_share + 0.03
+    assert result.whole_stacks > 0.97
+    server.start()
 
 
 def test_fetching_is_seen_where_nothing_is_compressed(server):
