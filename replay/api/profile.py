@@ -19,6 +19,7 @@ from replay.system.files import StrPath
 
 FILE_NAMES = (
     "flamegraph.svg",
+    "flamegraph-by-query.svg",
     "difference.svg",
     "stacks.folded",
     "speedscope.json",
@@ -45,6 +46,9 @@ def write_files(result: ProfileResult, folder: Path, against: ProfileResult | No
     """Fill the draft of a profile's folder."""
     folder.mkdir(exist_ok=True)
     outputs.write_text(folder / "flamegraph.svg", flame.svg(view.flame(result)))
+    if result.stacks_by_query:
+        by_query = flame.svg(view.flame_by_query(result))
+        outputs.write_text(folder / "flamegraph-by-query.svg", by_query)
     if against is not None:
         outputs.write_text(folder / "difference.svg", flame.svg(view.difference(against, result)))
     with (folder / "stacks.folded").open("w", encoding="utf-8") as file:

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from replay.results.base import Interval
+
 PLANNER_STATISTICS = "planner statistics"
 
 
@@ -14,16 +16,20 @@ class QueryCost(msgspec.Struct, kw_only=True):
     query_id: int  # As in pg_stat_statements and pg_stat_activity.
     query: str | None  # Normalised, and without any literal. None if the text is not known.
     cpu_share: float
-    cpu_interval: tuple[float, float]
+    cpu_interval: Interval
     decompression_share: float
-    decompression_interval: tuple[float, float]
+    decompression_interval: Interval
     fetching_share: float
-    fetching_interval: tuple[float, float]
+    fetching_interval: Interval
     compression_share: float
-    compression_interval: tuple[float, float]
+    compression_interval: Interval
     detoastings: int  # Reads of compressed or out-of-line values, without planner statistics.
-    repeated: float | None  # The part of those that repeat one in the same execution.
+    repeated: float  # The part of those that repeat one in the same execution.
     tables: list[str]  # Where its values came from, largest first.
+
+    @property
+    def toast_share(self) -> float:
+        return self.decompression_share + self.fetching_share + self.compression_share
 
 
 class Reads(msgspec.Struct, kw_only=True):
@@ -58,7 +64,7 @@ class ColumnReads(Reads, kw_only=True):
 class TableReads(Reads, kw_only=True):
     """Partitions count under the table at the root of their tree."""
 
-    table: str  # schema.name without quotes, or PLANNER_STATISTICS.
+    table: str  # schema.name, quoted as SQL needs it, or PLANNER_STATISTICS.
     database: str | None  # None for planner statistics, and where it has no known name.
     columns: list[ColumnReads]  # Largest first. They add up to the table.
 

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from replay.results.attribution import Attribution, QueryCost, TableReads
 from replay.results.base import Count, Interval, Result
 
 DECOMPRESSION, COMPRESSION, FETCHING = "decompression", "compression", "fetching"
@@ -109,10 +110,14 @@ class ProfileResult(Result, kw_only=True):
     fetching_callers: list[FetchingCaller] = []
     top_symbols: list[TopSymbol]
     by_process: list[ProcessShare]
+    by_query: list[QueryCost] = []  # Most TOAST work first.
+    by_table: list[TableReads] = []  # Most bytes first.
+    attribution: Attribution | None = None  # None unless probes watched a server.
     notes: list[str]
     stages: ReplayStages | UnsetType = UNSET
     digest: str | UnsetType = UNSET
     stacks: Stacks  # Cut where their frames get too narrow to draw.
+    stacks_by_query: dict[str, Samples] = {}  # The same, with each query as a root.
     codec_frames: dict[str, str]  # The activity of each frame that a flame graph colours.
     folded: dict[str, int] = {}  # Every stack, in full.
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from replay import pglz
 from replay.errors import ReplayError
+from replay.jobs.profile.attribution import check as probes
 from replay.jobs.profile.replayed import profile_replay
 from replay.jobs.profile.stacks import Profiler
 from replay.kernels import registry
@@ -96,6 +97,7 @@ def doctor(pg: StrPath | None = None, progress: Progress = silent) -> DoctorResu
             "PostgreSQL's pglz": lambda: registry.resolve("postgres", "decompress", pg).description,
             **{f"lib{name}": library.version for name, library in LIBRARIES.items()},
             "perf": lambda: _profiler("perf", payload),
+            "probes": lambda: probes.try_on_own_server(installation.find(pg)),
             "py-spy": lambda: _profiler("py-spy", payload),
             "noise": _noise,
             "system tuning": _tuning,

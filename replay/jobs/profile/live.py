@@ -3,16 +3,18 @@
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Iterator
 
 import psutil
 
-from replay.errors import ReplayError
+from replay.errors import ReplayError, UnavailableError
 from replay.jobs.profile import commands, perf, pyspy
 from replay.jobs.profile.analysis import Analysis
 from replay.jobs.profile.commands import Command
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.share import Shares
 from replay.jobs.profile.stacks import Profiler, Recording
+from replay.jobs.profile.symbols import SERVER_BINARIES
 from replay.results.profile import ProfileResult
 from replay.system.progress import Progress, silent
 
@@ -26,6 +28,10 @@ def _name_of(pid: int) -> str:
         return str(psutil.Process(pid).name())[:_LONGEST_PROCESS_NAME]
     except psutil.Error as error:
         raise ReplayError(f"no process {pid} is running") from error
+
+
+def _whose(pid: int) -> str:
+    return f"{_name_of(pid)} and its child processes"
 
 
 def _is_alone(pid: int) -> bool:
@@ -50,6 +56,82 @@ def _stack_bytes(pid: int) -> int:
     return perf.DEEP_STACK if broken else perf.USUAL_STACK
 
 
+class Profiling:
+    """Stands for a profile while its block runs. `result` is there once the block has ended."""
+
+    result: ProfileResult
+
+
+@contextlib.contextmanager
+def _with_py_spy(pid: int, workload: str) -> Iterator[Profiling]:
+    profiling = Profiling()
+    with pyspy.attached(pid, _whose(pid), children=True) as recorder:
+        yield profiling
+    profiling.result = profile_result(recorder.recording, "process", workload)
+
+
+@contextlib.contextmanager
+def _with_perf(
+    pid: int, dsn: str | None, seconds: float | None, stack_bytes: int, workload: str
+) -> Iterator[Profiling]:
+    profiling = Profiling()
+    is_server = _name_of(pid) in SERVER_BINARIES
+    attached = perf.attached(
+        pid,
+        _whose(pid),
+        seconds=seconds,
+        stack_bytes=stack_bytes,
+        cores=1 if _is_alone(pid) else None,
+        highest_hertz=perf.GENTLE_HERTZ if is_server else perf.HIGHEST_HERTZ,
+    )
+    attributor, notes = None, []
+    with contextlib.ExitStack() as probes:
+        if is_server:
+            from replay.jobs.profile.attribution.run import Attributor, why_not
+
+            try:
+                attributor = Attributor(probes, pid, dsn)
+            except UnavailableError as error:
+                notes.append(why_not(error))
+        with (
+            attached as recorder,
+            attributor.watching() if attributor else contextlib.nullcontext(),
+        ):
+            yield profiling
+        recorder.recording.notes += notes
+        if attributor:
+            profiling.result = attributor.result(recorder.recording, workload)
+        else:
+            profiling.result = profile_result(recorder.recording, "process", workload)
+
+
+def _profile(
+    pid: int,
+    dsn: str | None,
+    seconds: float | None,
+    command: Command,
+    profiler: Profiler | None,
+    progress: Progress,
+) -> ProfileResult:
+    command = command and commands.checked(command)
+    seconds = seconds or (None if command else _USUAL_SECONDS)
+    load = f"while {commands.name(command)} ran" if command else f"for {seconds:g} s"
+    workload = f"{_name_of(pid)} (process {pid}) {load}"
+    if profiler == "py-spy":
+        attached = _with_py_spy(pid, workload)
+    else:
+        perf.require()
+        stack_bytes = perf.USUAL_STACK if command else _stack_bytes(pid)
+        attached = _with_perf(pid, dsn, seconds, stack_bytes, workload)
+    progress("profiling", None)
+    with contextlib.ExitStack() as client, attached as profiling:
+        if command:
+            commands.finish(client.enter_context(commands.running(command)), command, seconds)
+        else:
+            _wait_for_exit(pid, seconds or 0)
+    return profiling.result
+
+
 def profile_process(
     pid: int,
     *,
@@ -59,38 +141,29 @@ def profile_process(
     progress: Progress = silent,
 ) -> ProfileResult:
     """A process and its children, later ones included, for a time or while `command` runs."""
-    command = command and commands.checked(command)
-    name = _name_of(pid)
-    whose = f"{name} and its child processes"
-    seconds = seconds or (None if command else _USUAL_SECONDS)
-    if profiler == "py-spy":
-        attached = pyspy.attached(pid, whose, children=True)
-    else:
-        perf.require()
-        attached = perf.attached(
-            pid,
-            whose,
-            seconds=seconds,
-            stack_bytes=perf.USUAL_STACK if command else _stack_bytes(pid),
-            cores=1 if _is_alone(pid) else None,
-        )
-    progress("profiling", None)
-    with contextlib.ExitStack() as client, attached as recorder:
-        if command:
-            commands.finish(client.enter_context(commands.running(command)), command, seconds)
-        else:
-            _wait_for_exit(pid, seconds or 0)
-    load = f"while {commands.name(command)} ran" if command else f"for {seconds:g} s"
-    return profile_result(recorder.recording, "process", f"{name} (process {pid}) {load}")
+    return _profile(pid, None, seconds, command, profiler, progress)
 
 
 def profile_server(
     dsn: str, *, seconds: float | None = None, command: Command = (), progress: Progress = silent
 ) -> ProfileResult:
-    """All processes of a server on this machine. `command` is its client, and is not profiled."""
+    """All processes of a server on this machine, by query and by table where probes are allowed.
+
+    `command` is the server's client, and is not profiled.
+    """
     from replay.postgres.connection import postmaster_pid
 
-    return profile_process(postmaster_pid(dsn), seconds=seconds, command=command, progress=progress)
+    return _profile(postmaster_pid(dsn), dsn, seconds, command, "perf", progress)
+
+
+def profiling_server(
+    dsn: str, *, seconds: float | None = None, workload: str = "the server"
+) -> contextlib.AbstractContextManager[Profiling]:
+    """As `profile_server`, while a block runs that is expected to take about `seconds`."""
+    from replay.postgres.connection import postmaster_pid
+
+    perf.require()
+    return _with_perf(postmaster_pid(dsn), dsn, seconds, perf.USUAL_STACK, workload)
 
 
 def _command_workload(program: str, recording: Recording) -> str:

@@ -24,7 +24,8 @@ from replay.system.files import StrPath, scratch_folder
 USUAL_STACK = 32768  # lz4 compresses with 16 KiB of state on the stack, and WAL adds a page.
 DEEP_STACK = 65528  # The most that the kernel copies.
 _HERTZ = 997  # Odd rates, so that samples do not fall into step with a loop.
-_HIGHEST_HERTZ = 4999
+HIGHEST_HERTZ = 4999
+GENTLE_HERTZ = 997  # For a server, which must not slow down.
 _LOWEST_HERTZ = 11
 _SAMPLES_A_CORE = (2_000, 20_000)
 _LARGEST_FILE = 2 << 30  # Each sample holds a copy of the stack.
@@ -50,11 +51,11 @@ def _unwinding(stack_bytes: int) -> str:
     return f"dwarf,{stack_bytes}" if _unwinds_dwarf() else "fp"
 
 
-def rate(seconds: float, cores: int, stack_bytes: int) -> int:
+def rate(seconds: float, cores: int, stack_bytes: int, highest: int = HIGHEST_HERTZ) -> int:
     """Samples a second: enough of them in a short recording, and a bounded file in a long one."""
     fewest, most = _SAMPLES_A_CORE
     most = min(most, _LARGEST_FILE // stack_bytes // cores)
-    hertz = min(max(_HERTZ, fewest / seconds), most / seconds, _HIGHEST_HERTZ)
+    hertz = min(max(_HERTZ, fewest / seconds), most / seconds, highest)
     odd_hertz = (int(hertz) - 1) | 1
     return max(odd_hertz, _LOWEST_HERTZ)
 
@@ -166,12 +167,13 @@ def attached(
     seconds: float | None = None,
     stack_bytes: int = USUAL_STACK,
     cores: int | None = None,
+    highest_hertz: int = HIGHEST_HERTZ,
 ) -> Iterator[Recorder]:
     """Records a process and its children, later ones included, while the block runs.
 
     The rate of samples follows `seconds` and the `cores` that may be busy, where these are known.
     """
-    hertz = rate(seconds or 10, cores or os.cpu_count() or 1, stack_bytes)
+    hertz = rate(seconds or 10, cores or os.cpu_count() or 1, stack_bytes, highest_hertz)
     with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
         data, log = folder / "data", folder / "log"
         command = [*_record_command(data, stack_bytes, hertz), *require()]

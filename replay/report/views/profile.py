@@ -1,5 +1,6 @@
 """The shares of decompression, fetching and compression in a profile."""
 
+from replay.report.views import attribution
 from replay.results.document import Block, Column, Document, Flame, Table
 from replay.results.profile import (
     COMPRESSION,
@@ -36,6 +37,12 @@ def flame(profile: Overview | ProfileResult, title: str = "") -> Flame:
     subtitle = f"{'; '.join(totals)}. From {profile.samples:,} samples."
     title = title or f"Profile of {_workload(profile)}"
     return Flame(title, subtitle, profile.stacks, profile.codec_frames)
+
+
+def flame_by_query(profile: ProfileResult) -> Flame:
+    by_process = flame(profile)
+    title = f"{by_process.title}, by query"
+    return Flame(title, by_process.subtitle, profile.stacks_by_query, profile.codec_frames)
 
 
 def difference(
@@ -104,6 +111,7 @@ def _answer(profile: ProfileResult) -> str:
         _about_decompression(profile),
         *_about_the_rest(profile),
         *_about_the_ceiling(profile),
+        *attribution.headline(profile),
     ]
     if profile.doubt and profile.decompression.share is not None:
         sentences.append(f"But {profile.doubt}.")
@@ -175,11 +183,14 @@ def document(profile: ProfileResult) -> Document:
     blocks: list[Block] = [
         f"There are {profile.samples:,} samples ({profile.profiler}{unwinding}), and "
         f"{percent(profile.whole_stacks)} of their stacks are whole.",
+        *attribution.blocks(profile),
         *_activities(profile),
     ]
     if len(profile.by_process) > 1:
         blocks.append(_processes(profile))
     blocks += [_top_symbols(profile), flame(profile)]
+    if profile.stacks_by_query:
+        blocks.append(flame_by_query(profile))
     if profile.stages:
         timed = percent(profile.stages.decompression_share)
         blocks.append(f"By the replay's own timers, decompression is {timed}.")

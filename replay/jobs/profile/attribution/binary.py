@@ -1,0 +1,88 @@
+"""Find functions and variables in a server's executable, which exports them even when stripped."""
+
+import mmap
+import re
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import capstone
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashSection, GNUHashSection
+
+from replay.errors import UnavailableError
+
+_VERSION = re.compile(rb"postgres \(PostgreSQL\) (\d+)")
+_PROLOGUE_BYTES = 64
+# Each register that passes an argument, with the names of its parts.
+_ARGUMENTS = (
+    {"rdi", "edi", "di", "dil"},
+    {"rsi", "esi", "si", "sil"},
+    {"rdx", "edx", "dx", "dl", "dh"},
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """An instruction at which a function's arguments are still in their registers."""
+
+    address: int
+    file_offset: int
+    stack_bytes: int  # From the stack pointer to the return address.
+
+
+def cheapest_site(code: bytes, arguments: int) -> tuple[int, int]:
+    """The best offset for a probe in a function that starts with `code`, and its stack's size.
+
+    The kernel emulates a push or a jump. It single-steps other instructions, which costs several
+    times as much, above all in a virtual machine.
+    """
+    decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    decoder.detail = True
+    needed = {"rsp", "rip"}.union(*_ARGUMENTS[:arguments])
+    stack_bytes = 0
+    for instruction in decoder.disasm(code, 0):
+        if instruction.mnemonic == "push" or instruction.mnemonic.startswith("j"):
+            return instruction.address, stack_bytes
+        if instruction.mnemonic == "sub" and re.fullmatch(r"rsp, (0x\w+|\d+)", instruction.op_str):
+            stack_bytes += instruction.operands[1].imm
+        elif needed.intersection(map(instruction.reg_name, instruction.regs_access()[1])):
+            break
+    return 0, 0
+
+
+class ServerBinary:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._elf = ELFFile(file)
+        tables = (
+            s for s in self._elf.iter_sections() if isinstance(s, GNUHashSection | ELFHashSection)
+        )
+        self._symbols = next(tables, None)
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as contents:
+            version = _VERSION.search(contents)
+            self.major = int(version[1]) if version else None
+            del version  # It holds a reference to the mapping.
+
+    @property
+    def path(self) -> str:
+        """Names the running file, also after an upgrade has replaced it or in a container."""
+        return f"/proc/self/fd/{self._file.fileno()}"
+
+    def extent(self, name: str) -> range:
+        """The addresses of an exported function or variable. Empty if there is none."""
+        symbol = self._symbols.get_symbol(name) if self._symbols else None
+        if symbol is None:
+            return range(0)
+        return range(symbol["st_value"], symbol["st_value"] + symbol["st_size"])
+
+    def address(self, name: str) -> int:
+        if not (extent := self.extent(name)):
+            raise UnavailableError(f"this build of PostgreSQL does not export {name}")
+        return extent.start
+
+    def site(self, function: str, arguments: int) -> Site:
+        address = self.address(function)
+        file_offset = next(self._elf.address_offsets(address))
+        self._file.seek(file_offset)
+        skipped, stack_bytes = cheapest_site(self._file.read(_PROLOGUE_BYTES), arguments)
+        return Site(address + skipped, file_offset + skipped, stack_bytes)
