@@ -31,6 +31,7 @@ cdef struct Locator:
 
 cdef struct Block:
     const uint8_t *locator
+    const uint8_t *image_header
     uint32_t id
     uint32_t fork
     uint32_t number
@@ -66,6 +67,7 @@ cdef inline bint parse_image(Cursor *cursor, Block *block, int major) noexcept n
     cdef uint32_t info, methods
     if field == NULL:
         return False
+    block.image_header = field
     block.image_size = load_u16(field)
     block.hole_offset = load_u16(field + 2)
     info = field[4]
