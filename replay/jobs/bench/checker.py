@@ -1,56 +1,59 @@
 """The process that checks each kernel's output on every unit, before anything is timed."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from replay.cyext import guarded
 from replay.errors import UnavailableError
-from replay.jobs.bench import job as jobs
-from replay.model.blobs import Array
+from replay.jobs.bench import handover
+from replay.jobs.bench.handover import IDLE, Checked, Contest, Heartbeat
+from replay.model.blobs import spans
 from replay.system import processes
 
-
-@dataclass(frozen=True)
-class Checked:
-    returned: Array | None = None  # By each call.
-    fault: str | None = None
-    unit: int = jobs.IDLE
-    unloadable: bool = False
+_AT_ONCE = 8 << 20
 
 
-def check(job: jobs.Job, index: int, heartbeat: jobs.Heartbeat) -> Checked:
-    contestant = job.contestants[index]
+def check(contest: Contest, index: int, heartbeat: Heartbeat) -> Checked:
+    contestant = contest.contestants[index]
     heartbeat.enter(index)
     try:
         entry = contestant.kernel.load()
     except UnavailableError as error:
         return Checked(fault=str(error), unloadable=True)
-    active = np.flatnonzero(contestant.payload.sizes)
-    source, raw = contestant.payload.mapped().select(active), job.raw.mapped().select(active)
-    returned = np.zeros(len(active), np.int64)
-    fault = guarded.check(
-        entry,
-        contestant.inverse.load() if contestant.inverse else None,
-        source.jobs(contestant.kernel.capacities(raw.sizes)),
-        source.data,
-        raw.jobs(raw.sizes),
-        raw.data,
-        returned,
-        heartbeat.cells,
-    )
-    return Checked(returned, fault, heartbeat.unit)
+    inverse = contestant.inverse.load() if contestant.inverse else None
+    returned, calls = np.zeros(len(contest.raw.sizes), np.int64), 0
+    for span in spans(contest.raw.sizes, _AT_ONCE):
+        active = np.flatnonzero(contestant.payload.sizes[span])
+        source = contestant.payload.read(span).select(active)
+        raw = contest.raw.read(span).select(active)
+        results = np.zeros(len(active), np.int64)
+        heartbeat.enter(index, calls)
+        fault = guarded.check(
+            entry,
+            inverse,
+            source.jobs(contestant.kernel.capacities(raw.sizes)),
+            source.data,
+            raw.jobs(raw.sizes),
+            raw.data,
+            results,
+            heartbeat.cells,
+        )
+        if fault:
+            return Checked(fault=fault, call=heartbeat.call)
+        returned[span][active] = results
+        calls += len(active)
+    return Checked(returned)
 
 
 def main(folder: Path, first: int) -> None:
     processes.forbid_core_files()
-    job, heartbeat = jobs.load(folder / "job"), jobs.Heartbeat(folder)
-    for index in range(first, len(job.contestants)):
-        checked = check(job, index, heartbeat)
-        heartbeat.enter(jobs.IDLE)
-        jobs.save(vars(checked), folder / f"checked-{index}")
+    contest, heartbeat = handover.load(folder / "contest"), Heartbeat(folder)
+    for index in range(first, len(contest.contestants)):
+        checked = check(contest, index, heartbeat)
+        heartbeat.enter(IDLE)
+        handover.save(checked, folder / f"checked-{index}")
         if checked.fault:  # It may have damaged this process, so the next starts afresh.
             return
 

@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from replay.cyext import heap, loop
-from replay.jobs.bench.workload import Workload
+from replay.jobs.bench.workload import all_streams
 from replay.kernels.kernel import Kernel
 from replay.model.blobs import Array, Blobs, Entry, spans, starts
-from replay.model.units import PAGE_SIZE, Kind
+from replay.model.units import PAGE_SIZE, Kind, Units
+from replay.results.bench import Stages
 from replay.sources.wal.pieces import Piece
 from replay.sources.wal.stretch import Stretch
 from replay.sources.wal.walk import WalkTask, new_walker
 from replay.system import cpu
-from replay.system.files import Json
 
 STAGES = ("read", "check", "decompress", "restore pages")
 LARGEST_STRETCH = 32 << 20
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _STEP = 1 << 20
 
 
@@ -40,21 +41,32 @@ class Replay:
 
     @property
     def description(self) -> str:
-        if self.pieces:
-            has_datums = any(len(batch.images) < len(batch.jobs) for batch in self.batches)
-            also = "; unlike recovery, it decompresses more than page images"
-            return "reading the WAL from a cached file and checking each record" + also * has_datums
-        return "reading the stored units from a cached file and taking their checksum"
+        if not self.pieces:
+            return "reading the stored units from a cached file and taking their checksum"
+        reads = "reading the WAL from a cached file and checking each record"
+        if any(len(batch.images) < len(batch.jobs) for batch in self.batches):
+            return f"{reads}; unlike recovery, it decompresses more than page images"
+        return reads
 
 
-def prepare(
-    workload: Workload, kernel: Kernel, stretch: Stretch, covered: float, folder: Path
-) -> Replay:
-    """`stretch` is the WAL that goes with the share `covered` of the workload's units."""
-    count = max(round(len(workload.units) * min(covered, 1)), 1)
-    rows = workload.units.rows[:count]
-    order = np.argsort(rows["kind"] != Kind.page_image, kind="stable")
-    streams, rows = workload.streams(kernel.codec).select(order).packed(), rows[order]
+def fair_part(units: Units, share: float) -> Units:
+    """That share of the raw bytes, drawn evenly from every kind and size of unit."""
+    if share >= 1:
+        return units
+    sizes = units.raw_sizes
+    due = share * sizes.sum()
+    ranked = np.lexsort((units.rows["stream_size"], sizes, units.rows["kind"]))
+    ranked = ranked[sizes[ranked] <= max(due, sizes.min())]
+    # Any start of this order is spread evenly over the ranks.
+    order = ranked[np.argsort(np.arange(1, len(ranked) + 1) * _GOLDEN_RATIO % 1)]
+    count = int(np.abs(np.cumsum(sizes[order]) - due).argmin()) + 1
+    return units.select(np.sort(order[:count]))
+
+
+def prepare(units: Units, kernel: Kernel, stretch: Stretch, folder: Path) -> Replay:
+    """`stretch` is as much WAL as goes with these units, or empty if they are not from WAL."""
+    units = units.select(np.argsort(units.rows["kind"] != Kind.page_image, kind="stable"))
+    streams, rows = all_streams(units, kernel.codec), units.rows
     batches = []
     for span in spans(rows["raw_size"].astype(np.int64), _STEP):
         sizes = rows["raw_size"][span].astype(np.int64)
@@ -113,17 +125,17 @@ class Player:
                     heap.restore_pages(self._raw, batch.images, self._pages)
                     self._charge("restore pages")
 
-    def shares(self) -> Json:
+    def shares(self) -> Stages:
         total = sum(self.seconds.values())
-        return {
-            "kernel": self._replay.kernel.name,
-            "decompression_share": self.seconds["decompress"] / total,
-            "stages": {stage: seconds / total for stage, seconds in self.seconds.items()},
-            "reads": self._replay.description,
-        }
+        return Stages(
+            kernel=self._replay.kernel.name,
+            decompression_share=self.seconds["decompress"] / total,
+            stages={stage: seconds / total for stage, seconds in self.seconds.items()},
+            reads=self._replay.description,
+        )
 
 
-def measure(replay: Replay) -> Json:
+def measure(replay: Replay) -> Stages:
     Player(replay).play(0)
     player = Player(replay)
     player.play(0.3)

@@ -1,81 +1,83 @@
-"""Results as pyperf suites, which its own commands read."""
+"""A finished benchmark, which can be saved as pyperf suites."""
 
-import io
-import json
-import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
-import numpy as np
+import msgspec
 import pyperf
 
-from replay.errors import InputError
-from replay.jobs.bench.compare import Baseline
-from replay.jobs.bench.timing import Timing
-from replay.results import untyped as results
-from replay.system.files import Json, StrPath
+from replay.jobs.bench import pyperf_files
+from replay.jobs.bench.measurements import WorkerRun
+from replay.results import saved
+from replay.results.bench import BenchResult
+from replay.system import outputs
+from replay.system.files import StrPath
 
 _PRIVATE = ("hostname", "python_executable", "python_cflags", "python_config_args")
+_LARGEST_SPLIT_FILE = 4 << 20
 
 
-def _benchmark(timing: Timing, index: int, name: str, digest: str) -> Any:
-    loops = timing.runs[-1].metadata["loops"]
-    bytes_a_loop = max(round(timing.raw_bytes.sum(axis=2).mean() / loops), 1)
-    runs = []
-    for run in timing.runs:
-        per_byte = (run.seconds[:, index].sum(axis=1) / run.raw_bytes.sum(axis=1)).tolist()
-        metadata = {key: value for key, value in run.metadata.items() if key not in _PRIVATE}
-        metadata |= {
+class _OurMetadata(msgspec.Struct):
+    replay_kernel: str
+
+
+class _SplitFile(msgspec.Struct, forbid_unknown_fields=True):
+    """Only a file that `split` wrote has this shape."""
+
+    version: str
+    benchmarks: msgspec.Raw
+    metadata: _OurMetadata
+
+
+def _earlier_split_files(folder: Path) -> Iterator[str]:
+    for path in folder.glob("*.json"):
+        try:
+            if path.is_file() and path.stat().st_size <= _LARGEST_SPLIT_FILE:
+                msgspec.json.decode(path.read_bytes(), type=_SplitFile)
+                yield path.name
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+            continue
+
+
+class Benchmark(BenchResult, kw_only=True):
+    in_memory: ClassVar[tuple[str, ...]] = ("runs",)
+
+    # Without those added to settle a baseline: pyperf calls any difference significant between
+    # unequal numbers of values.
+    runs: list[WorkerRun]
+
+    def _of_kernel(self, index: int, name: str) -> pyperf.Benchmark:
+        last = self.runs[-1]
+        ours = {
             "name": name,
-            "inner_loops": bytes_a_loop,
+            "inner_loops": max(round(last.times.raw_bytes.sum(axis=1).mean() / last.loops), 1),
             "description": "time for one raw byte",
-            "replay_kernel": timing.kernels[index].description,
-            "replay_input": digest,
+            "replay_kernel": self.results[index].description,
+            "replay_input": self.digest,
         }
-        warmups = list(zip(run.warmup_loops, per_byte, strict=False))
-        runs.append(pyperf.Run(per_byte[len(warmups) :], warmups, metadata, collect_metadata=False))
-    return pyperf.Benchmark(runs)
+        runs = []
+        for run in self.runs:
+            seconds = run.times.seconds[:, index].sum(axis=1)
+            per_byte = (seconds / run.times.raw_bytes.sum(axis=1)).tolist()
+            metadata = {key: value for key, value in run.metadata.items() if key not in _PRIVATE}
+            warmups = list(zip(run.warmup_loops, per_byte, strict=False))
+            values = per_byte[len(warmups) :]
+            runs.append(pyperf.Run(values, warmups, metadata | ours, collect_metadata=False))
+        return pyperf.Benchmark(runs)
 
+    def save(self, path: StrPath) -> None:
+        """As a pyperf suite, which is also a baseline and an input of reports."""
+        benchmarks = [self._of_kernel(index, row.kernel) for index, row in enumerate(self.results)]
+        document = pyperf_files.suite_document(benchmarks) | {saved.PYPERF_KEY: self.to_json()}
+        with self.guard:
+            outputs.write_text(path, saved.dumps(document, compact=True))
 
-def _as_json(benchmarks: list[Any]) -> Json:
-    text = io.StringIO()
-    pyperf.BenchmarkSuite(benchmarks).dump(text)
-    return dict(json.loads(text.getvalue()))
-
-
-def save(timing: Timing, result: Json, path: StrPath) -> None:
-    """A benchmark for each kernel, and our own result under a key that pyperf ignores."""
-    benchmarks = [
-        _benchmark(timing, index, kernel.name, result["digest"])
-        for index, kernel in enumerate(timing.kernels)
-    ]
-    results.save(_as_json(benchmarks) | {results.PYPERF_KEY: result}, path, compact=True)
-
-
-def split(timing: Timing, result: Json, folder: StrPath) -> None:
-    """A file for each kernel under one benchmark name, which is how compare_to pairs them."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    taken = set()
-    for index, kernel in enumerate(timing.kernels):
-        stem = re.sub(r"[^\w.=+-]+", "_", kernel.name).strip("._")[-100:]
-        stem = f"{stem}-{index}" if stem in taken else stem
-        taken.add(stem)
-        suite = _as_json([_benchmark(timing, index, result["op"], result["digest"])])
-        results.save(suite, Path(folder, f"{stem}.json"), compact=True)
-
-
-def load_baseline(path: StrPath) -> Baseline:
-    result = results.load(path, "bench")
-    try:
-        suite = pyperf.BenchmarkSuite.loads(json.dumps(results.read_json(path)))
-        times = {
-            benchmark.get_name(): np.array([r.values for r in benchmark.get_runs() if r.values])
-            for benchmark in suite
-        }
-        if len({values.shape for values in times.values()}) != 1:
-            raise ValueError("its kernels were not timed in the same rounds")
-        if not {"op", "digest", "results", "machine"} <= result.keys():
-            raise ValueError("its result is incomplete")
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path}: not a file that `replay bench -o` wrote: {error}") from error
-    return Baseline(str(path), result, times)
+    def split(self, folder: StrPath) -> None:
+        """As a pyperf file for each kernel. Those of an earlier run in that folder go."""
+        names = pyperf_files.file_names(row.kernel for row in self.results)
+        stale = list(_earlier_split_files(Path(folder)))
+        with self.guard, outputs.output_folder(folder, stale) as draft:
+            for index, name in enumerate(names):
+                text = pyperf_files.suite_text([self._of_kernel(index, self.op)])
+                (draft / name).write_text(text, encoding="utf-8", errors="backslashreplace")

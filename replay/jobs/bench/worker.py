@@ -13,9 +13,13 @@ import numpy as np
 import pyperf
 
 from replay.cyext import loop
-from replay.jobs.bench import job as jobs
-from replay.model.blobs import Array, Blobs, Entry, starts
+from replay.jobs.bench import handover
+from replay.jobs.bench.handover import IDLE, Contest, Heartbeat, WorkerTimes
+from replay.jobs.bench.load import LoadGauge
+from replay.model.blobs import Array, Entry
 from replay.system import processes
+
+_PARTS_APART = 6  # Each worker starts this far after the one before, and times at least as many.
 
 
 def _timed(entry: Entry, calls: Array, source: Array, target: Array, results: Array) -> float:
@@ -29,32 +33,31 @@ def _timed(entry: Entry, calls: Array, source: Array, target: Array, results: Ar
 
 class Rounds:
     def __init__(self, folder: Path) -> None:
-        self._job: jobs.Job = jobs.load(folder / "job")
-        self._heartbeat = jobs.Heartbeat(folder)
-        self._entries = [contestant.kernel.load() for contestant in self._job.contestants]
-        self._sources = [contestant.payload.mapped() for contestant in self._job.contestants]
-        self._returned = jobs.load(folder / "returned")
+        contest: Contest = handover.load(folder / "contest")
+        self._contest = contest
+        self._heartbeat = Heartbeat(folder)
+        self._entries = [contestant.kernel.load() for contestant in contest.contestants]
+        self._returned = handover.load(folder / "returned")
         number = len(list(folder.glob("times-*")))
         self._random = np.random.default_rng(number)
-        self._part = number * jobs.PARTS_A_WORKER
-        self._group_count = int(self._job.groups.max()) + 1
-        raw_sizes = self._job.raw.sizes
-        largest = max(s.sizes[part].sum() for s in self._sources for part in self._job.parts)
-        room = max(c.kernel.capacities(raw_sizes.max()) for c in self._job.contestants)
+        self._part = number * _PARTS_APART
+        self._group_count = int(contest.groups.max()) + 1
+        payloads = [contestant.payload for contestant in contest.contestants]
+        largest = max(payload.sizes[part].sum() for payload in payloads for part in contest.parts)
+        room = max(c.kernel.capacities(contest.raw.sizes.max()) for c in contest.contestants)
         self._input = np.ones(largest + 1, np.uint8)
         self._output = np.ones(room, np.uint8)
-        # For each value: seconds by kernel and group, and raw bytes by group.
-        self.values: list[tuple[Array, Array]] = []
+        self._seconds: list[Array] = []
+        self._raw_bytes: list[Array] = []
+        self._gauge = LoadGauge()
 
     def _pass(self, index: int, part: slice, seconds: Array) -> None:
-        source = self._sources[index].select(part)
-        first, size = source.offsets[0], source.sizes.sum()
+        contest, contestant = self._contest, self._contest.contestants[index]
         # Every kernel finds its input at the same address, and just as warm.
-        self._input[:size] = source.data[first : first + size]
-        capacities = self._job.contestants[index].kernel.capacities(self._job.raw.sizes[part])
+        source = contestant.payload.read(part, into=self._input)
         active = source.sizes > 0
-        calls = Blobs(self._input, starts(source.sizes), source.sizes).jobs(capacities)[active]
-        edges = self._job.groups[part][active].searchsorted(np.arange(self._group_count + 1))
+        calls = source.jobs(contestant.kernel.capacities(contest.raw.sizes[part]))[active]
+        edges = contest.groups[part][active].searchsorted(np.arange(self._group_count + 1))
         results = np.empty(len(calls), np.int64)
         self._heartbeat.enter(index)
         for group in np.flatnonzero(np.diff(edges)):
@@ -63,23 +66,29 @@ class Rounds:
                 self._entries[index], calls[span], self._input, self._output, results[span]
             )
         if not np.array_equal(results, self._returned[index][part][active]):
-            raise SystemExit(jobs.UNSTEADY)
-        self._heartbeat.enter(jobs.IDLE)
+            raise SystemExit(handover.UNSTEADY)
+        self._heartbeat.enter(IDLE)
 
     def time(self, loops: int) -> float:
-        job = self._job
-        seconds = np.zeros((len(job.contestants), self._group_count))
+        contest = self._contest
+        seconds = np.zeros((len(contest.contestants), self._group_count))
         raw_bytes = np.zeros(self._group_count)
         for _ in range(loops):
-            order = self._random.permutation(len(job.contestants))
+            order = self._random.permutation(len(contest.contestants))
             for turn in (order, order[::-1]):  # There and back, which cancels a steady drift.
-                self._part = (self._part + 1) % len(job.parts)
-                part = job.parts[self._part]
-                raw_bytes += np.bincount(job.groups[part], job.raw.sizes[part], len(raw_bytes))
+                self._part = (self._part + 1) % len(contest.parts)
+                part = contest.parts[self._part]
+                sizes = contest.raw.sizes[part]
+                raw_bytes += np.bincount(contest.groups[part], sizes, self._group_count)
                 for index in turn:
                     self._pass(index, part, seconds[index])
-        self.values.append((seconds, raw_bytes))
+        self._seconds.append(seconds)
+        self._raw_bytes.append(raw_bytes)
         return float(seconds.sum())
+
+    def times(self) -> WorkerTimes:
+        seconds, raw_bytes = np.array(self._seconds), np.array(self._raw_bytes)
+        return WorkerTimes(seconds, raw_bytes, self._gauge.was_disturbed())
 
 
 def main() -> None:
@@ -96,7 +105,7 @@ def main() -> None:
         return
     rounds = Rounds(arguments.folder)
     runner.bench_time_func("round", rounds.time)
-    jobs.save(rounds.values, arguments.folder / f"times-{os.getpid()}")
+    handover.save(rounds.times(), arguments.folder / f"times-{os.getpid()}")
 
 
 if __name__ == "__main__":

@@ -1,59 +1,75 @@
 """The units of one run, arranged for timing."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from replay.errors import InputError
 from replay.kernels import codecs
 from replay.kernels.kernel import Op
-from replay.model.blobs import Array, Blobs
+from replay.model.blobs import Array, Blobs, spans, starts
 from replay.model.units import Method, Units
-
-By = Literal["size", "relation"]
+from replay.results import words
+from replay.results.bench import By
 
 HONEST_SIZE = 1 << 20  # A branch predictor learns less distinct data than this by heart.
 _PART_BYTES = {"decompress": 4 << 20, "compress": 1 << 20}
 _UNITS_IN_A_PART = 16
 _MOST_RELATIONS = 12
+_AT_ONCE = 8 << 20
+
+
+def _in_batches(units: Units) -> Iterator[Units]:
+    return (units.select(span) for span in spans(units.raw_sizes, _AT_ONCE))
+
+
+def streams_in_batches(units: Units, codec: str) -> Iterator[Blobs]:
+    """Each unit under `codec`, a few MiB at a time. Size 0 stands for a refusal."""
+    for batch in _in_batches(units):
+        raw = codecs.decompress(batch)
+        yield raw if codec == "none" else codecs.streams_as(codec, batch, raw)
+
+
+def all_streams(units: Units, codec: str) -> Blobs:
+    """Each unit under `codec`, end to end in one buffer."""
+    data, sizes = bytearray(), []
+    for batch in streams_in_batches(units, codec):
+        data += batch.data.data
+        sizes.append(batch.sizes)
+    all_sizes = np.concatenate(sizes)
+    return Blobs(np.frombuffer(data, np.uint8), starts(all_sizes), all_sizes)
 
 
 @dataclass(frozen=True)
 class Workload:
     units: Units
-    raw: Blobs
     parts: list[slice]
     groups: Array
     group_names: Sequence[str]
-    _streams: dict[str, Blobs] = field(default_factory=dict)
-
-    def streams(self, codec: str) -> Blobs:
-        if codec == "none":
-            return self.raw
-        if codec not in self._streams:
-            self._streams[codec] = codecs.streams_as(codec, self.units, self.raw)
-        return self._streams[codec]
 
     @property
     def raw_bytes(self) -> int:
-        return int(self.raw.sizes.sum())
+        return int(self.units.raw_sizes.sum())
 
     def is_too_small(self) -> bool:
         distinct, size = set(), 0
-        for index in range(len(self.raw)):
-            unit = self.raw[index]
-            size += len(unit) * (unit not in distinct)
-            distinct.add(unit)
-            if size >= HONEST_SIZE:
-                return False
+        for raw in streams_in_batches(self.units, "none"):
+            for index in range(len(raw)):
+                unit = raw[index]
+                if unit not in distinct:
+                    distinct.add(unit)
+                    size += len(unit)
+                if size >= HONEST_SIZE:
+                    return False
         return True
 
 
 def digest(units: Units) -> str:
-    content = hashlib.sha256(units.streams.packed().data.data)
+    content = hashlib.sha256()
+    for batch in _in_batches(units):
+        content.update(batch.streams.packed().data.data)
     content.update(units.raw_sizes.tobytes())
     return content.hexdigest()[:16]
 
@@ -89,8 +105,7 @@ def arrange(units: Units, op: Op, groups: Array, group_names: Sequence[str]) -> 
     order = np.lexsort((groups, parts))
     edges = parts[order].searchsorted(np.arange(count + 1)).tolist()
     units = units.select(order)
-    spans = list(map(slice, edges, edges[1:]))
-    return Workload(units, codecs.decompress(units), spans, groups[order], group_names)
+    return Workload(units, list(map(slice, edges, edges[1:])), groups[order], group_names)
 
 
 def as_pglz(units: Units, notes: list[str]) -> Units:
@@ -98,26 +113,31 @@ def as_pglz(units: Units, notes: list[str]) -> Units:
     other = units.rows["method"] != Method.pglz
     if not other.any():
         return units
-    made = codecs.compress("pglz", codecs.decompress(units.select(other)))
-    refused = np.flatnonzero(other)[made.sizes == 0]
-    if len(refused) == len(units):
+    streams = all_streams(units, "pglz")
+    refused = streams.sizes == 0
+    if refused.all():
         raise InputError(
             f"pglz refuses all {len(units):,} units, since none would shrink by a quarter, so "
             "there is nothing to decompress; --op compress times the attempt"
         )
-    if count := np.count_nonzero(made.sizes):
-        methods = np.unique(units.rows["method"][other][made.sizes > 0])
-        stored = ", ".join(Method(m).name if m else "uncompressed" for m in methods)
+    remade = units.rows["method"][other & ~refused]
+    if len(remade):
+        stored = [
+            Method(method).name.replace("none", "uncompressed") for method in np.unique(remade)
+        ]
         notes.append(
-            f"{count:,} units stored otherwise ({stored}) were compressed with pglz for this run."
+            f"This run compressed {words.counted(len(remade), 'unit')} with pglz that the input "
+            f"stores another way ({', '.join(stored)})."
         )
-    if len(refused):
+    if refused.any():
         notes.append(
-            f"{len(refused):,} units ({units.raw_sizes[refused].sum():,} raw bytes) are left out "
-            "for every kernel, because pglz refuses them."
+            f"All kernels skip the {words.counted(refused.sum(), 'unit')} "
+            f"({words.size(units.raw_sizes[refused].sum())}) that pglz refuses to compress."
         )
-    rows = units.rows[other]
-    rows["method"], rows["offset"], rows["stream_size"] = Method.pglz, made.offsets, made.sizes
-    remade = Units(rows, made.data, units.origins).select(made.sizes > 0)
-    places = np.concatenate([np.flatnonzero(~other), np.flatnonzero(other)[made.sizes > 0]])
-    return Units.join([units.select(~other), remade]).select(np.argsort(places))
+    rows = units.rows.copy()
+    rows["method"], rows["offset"], rows["stream_size"] = (
+        Method.pglz,
+        streams.offsets,
+        streams.sizes,
+    )
+    return Units(rows, streams.data, units.origins).select(~refused)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replay.api.profile import write_files
 from replay.errors import ReplayError
-from replay.jobs.bench.run import BenchResult
+from replay.jobs.bench.suite import Benchmark
 from replay.jobs.cases.study import Size, Study
 from replay.postgres import installation
 from replay.report.run import FORMATS, write_report
@@ -42,7 +42,7 @@ class CaseResult(Result):
             if isinstance(part, ProfileResult):
                 before = self.study.differences.get(name)
                 write_files(part, folder / name, parts[before] if before else None)
-            elif isinstance(part, BenchResult):
+            elif isinstance(part, Benchmark):
                 part.save(folder / f"{name}.json")
             else:
                 results.save(part.to_json(), folder / f"{name}.json")

@@ -1,12 +1,13 @@
 """The process that is profiled when a replay is. It gets ready, then plays on a word from stdin."""
 
 import ctypes
-import json
 import os
 import sys
 from pathlib import Path
 
-from replay.jobs.bench import job
+import msgspec
+
+from replay.jobs.bench import handover
 from replay.jobs.bench.stages import Player
 from replay.system import processes
 
@@ -19,13 +20,13 @@ def main(path: Path, seconds: float) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), 0, 0, 0)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # A user's kernel may print.
-    replay = job.load(path)
+    replay = handover.load(path)
     Player(replay).play(0)
     player = Player(replay)
     print("ready", file=answers, flush=True)
     sys.stdin.readline()
     player.play(seconds)
-    print(json.dumps(player.shares()), file=answers, flush=True)
+    print(msgspec.json.encode(player.shares()).decode(), file=answers, flush=True)
     sys.stdin.readline()
 
 

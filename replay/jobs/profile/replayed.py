@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from replay.errors import KernelError, ReplayError, UnavailableError
-from replay.jobs.bench import job, sample, timing
+from replay.jobs.bench import handover, sample, timing
 from replay.jobs.profile import perf, pyspy
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Profiler, Recording
@@ -96,7 +96,7 @@ def profile_replay(
     whose = f"the replay through {chosen.name} (not of a server)"
     progress(f"profiling with {profiler}", None)
     with scratch_folder() as folder:
-        job.save(taken.replay(chosen, folder), folder / "replay")
+        handover.save(taken.replay(chosen, folder), folder / "replay")
         seconds = seconds or _USUAL_SECONDS[profiler]
         recording, stages = _record(folder / "replay", seconds, profiler, whose)
     recording.notes += [*notes, *taken.notes]
@@ -105,5 +105,5 @@ def profile_replay(
         libraries[Path(chosen.library).name] = Codec("pglz", DECOMPRESSION)
     workload = f"the replay of {_input_name(source)} through {chosen.name}"
     result = profile_result(recording, "replay", workload, libraries)
-    result.stages, result.digest = stages, taken.digest
+    result.stages, result.digest = stages, taken.summary.digest
     return result

@@ -1,7 +1,8 @@
 """Put pieces of WAL in order along one history of timelines, so that no record counts twice."""
 
+import bisect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from replay.errors import InputError
@@ -37,6 +38,18 @@ class WalPlan:
             if after.header.owed < after.length // PAGE_SIZE * (PAGE_SIZE - 24) - 16:
                 break
         return tuple(self.pieces[index + 1 : last + 1])
+
+    def lsns_at(self, shares: Iterable[float], lsns: tuple[int, int]) -> list[int]:
+        """The LSNs that lie these shares of the way through a range. Gaps do not count."""
+        bounds = [(max(piece.lsn, lsns[0]), min(piece.end, lsns[1])) for piece in self.pieces]
+        bounds = [(start, end) for start, end in bounds if start < end]
+        edges = [0, *itertools.accumulate(end - start for start, end in bounds)]
+        found = []
+        for share in shares:
+            position = int(share * edges[-1])
+            index = bisect.bisect_right(edges, position) - 1
+            found.append(bounds[index][0] + position - edges[index])
+        return found
 
     def label_at(self, lsn: int) -> str:
         started = (piece for piece in reversed(self.pieces) if piece.lsn <= lsn)

@@ -1,4 +1,4 @@
-"""No test here asserts a speed: tests/bench measures those."""
+"""The main job, end to end. No test here asserts a speed: tests/bench measures those."""
 
 import json
 import os
@@ -12,44 +12,17 @@ import time
 
 import numpy as np
 import psutil
+import pyperf
 import pytest
 
 import replay
-from replay.errors import InputError, ReplayError
-from replay.jobs.bench import compare
-from replay.kernels.compiled import postgres_library
+from replay.errors import InputError, OutputError
 from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
-from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, cli_json, survivors
+from tests.jobs.bench.common import KERNEL, quick, rows, stock_pyperf
+from tests.support import REPLAY, SEGMENT, TRACE, cli, cli_json, survivors
 
-KERNEL = ROOT / "tests" / "data" / "kernel.c"
-
-
-def rows(result):
-    return {row["kernel"]: row for row in result["results"]}
-
-
-def quick(source, *kernels, **options):
-    return replay.benchmark(source, kernels, effort="fast", **options)
-
-
-def stock_pyperf(*arguments):
-    command = [sys.executable, "-m", "pyperf", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bench")
-    options = [
-        "-o",
-        folder / "suite.json",
-        "--split",
-        folder / "split",
-        "--affinity",
-        min(os.sched_getaffinity(0)),
-    ]
-    return folder, cli(SEGMENT, "--fast", *options).stdout
+pytestmark = pytest.mark.slow
 
 
 def test_the_main_job(saved):
@@ -66,9 +39,15 @@ def test_the_main_job(saved):
     assert result["left_out"] == len(frame) - len(stored) > 0
     for row in table.values():
         assert row["speedup_interval"][0] <= row["speedup"] <= row["speedup_interval"][1]
-        assert row["ns_per_byte"] * row["speedup"] == pytest.approx(
-            table["postgres"]["ns_per_byte"]
-        )
+    suite = pyperf.BenchmarkSuite.load(str(folder / "suite.json"))
+    reference = np.array(suite.get_benchmark("postgres").get_values())
+    for name, row in table.items():
+        own = np.array(suite.get_benchmark(name).get_values())
+        by_process = np.median(np.log(reference / own).reshape(6, 3), axis=1)
+        assert row["speedup"] == pytest.approx(np.exp(by_process.mean()))
+    assert reference.min() <= table["postgres"]["ns_per_byte"] / 1e9 <= reference.max()
+    assert result["digest"] == result["input"]["digest"] == replay.scan(SEGMENT)["digest"]
+    assert "1.00-1.00" not in printed
     assert sum(result["stages"]["stages"].values()) == pytest.approx(1)
     assert all(result["stages"]["stages"].values())
 
@@ -88,39 +67,28 @@ def test_stock_pyperf_reads_the_files(saved):
     assert sys.prefix not in suite.read_text()
 
 
-def scaled(saved, tmp_path, factor, *names):
-    suite = json.loads((saved[0] / "suite.json").read_text())
-    for benchmark in suite["benchmarks"]:
-        for run in benchmark["runs"] if not names or benchmark["metadata"]["name"] in names else ():
-            run["values"] = [value * factor for value in run.get("values", [])]
-    (tmp_path / "baseline.json").write_text(json.dumps(suite))
-    return tmp_path / "baseline.json"
-
-
-def test_a_regression_is_a_ratio_to_the_control(saved, tmp_path):
-    arguments = [SEGMENT, "--fast", "-k", "lz4", "--threshold", 300, "--baseline"]
-    cli_json("bench", *arguments, scaled(saved, tmp_path, 0.02))  # The whole machine was faster.
-    baseline = cli_json("bench", *arguments, scaled(saved, tmp_path, 0.02, "lz4"), status=1)[
-        "baseline"
-    ]
-    assert [(change["kernel"], change["regression"]) for change in baseline["changes"]] == [
-        ("lz4", True)
-    ]
-
-
-def test_a_baseline_of_other_input_is_refused(saved, tmp_path):
-    assert "other input" in cli(TRACE, "--baseline", saved[0] / "suite.json", status=2).stderr
+def test_outputs_never_replace_a_kernel_a_baseline_or_each_other(saved, tmp_path):
+    kernel = shutil.copy(KERNEL, tmp_path / "patch.c")
+    assert "replace an input" in cli(SEGMENT, "-k", kernel, "-o", kernel, status=2).stderr
+    baseline = shutil.copy(saved[0] / "suite.json", tmp_path / "lz4.json")
     assert (
-        "--op"
-        in cli(SEGMENT, "--op", "compress", "--baseline", saved[0] / "suite.json", status=2).stderr
+        "replace an input" in cli(SEGMENT, "--baseline", baseline, "-o", baseline, status=2).stderr
     )
-    assert "not a saved result" in cli(SEGMENT, "--baseline", SEGMENT, status=2).stderr
+    result = quick(SEGMENT, "lz4", baseline=baseline, time_limit=0)
+    for write in (lambda: result.split(tmp_path), lambda: result.save(baseline)):
+        with pytest.raises(OutputError, match="replace an input"):
+            write()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lz4.json", "patch.c"]
+    assert baseline.read_bytes() == (saved[0] / "suite.json").read_bytes()
 
 
-def test_a_baseline_must_compare_something_and_is_never_replaced(saved):
-    suite = saved[0] / "suite.json"
-    assert "shares no kernel" in cli(SEGMENT, "-k", KERNEL, "--baseline", suite, status=2).stderr
-    assert "replace an input" in cli(SEGMENT, "--baseline", suite, "-o", suite, status=2).stderr
+def test_a_split_folder_keeps_no_file_of_an_earlier_run(saved, tmp_path):
+    folder = shutil.copytree(saved[0] / "split", tmp_path / "split")
+    shutil.copy(saved[0] / "suite.json", folder)
+    (folder / "mine.json").write_text("{}")
+    quick(SEGMENT, "lz4").split(folder)
+    names = sorted(path.stem for path in folder.iterdir())
+    assert names == ["lz4", "mine", "postgres", "suite"]
 
 
 def test_a_patch_is_compared_with_the_first_file():
@@ -128,29 +96,9 @@ def test_a_patch_is_compared_with_the_first_file():
     result = quick(SEGMENT, KERNEL, slow)
     (pair,) = result["against_first_file"]
     assert (pair["kernel"], pair["against"]) == (slow, str(KERNEL))
-    speedups = [row["speedup"] for row in result["results"]]
-    assert pair["speedup"] == pytest.approx(speedups[2] / speedups[1], rel=0.1)
-
-
-def made_up_times(source, slowdown, noise):
-    drift = source.lognormal(0, 0.3, (14, 7))
-    per_process = source.lognormal(0, noise, (3, 14, 1))
-    times = drift * per_process * source.lognormal(0, noise, (3, 14, 7))
-    times[source.random(times.shape) < 0.05] *= 4  # Interrupted turns.
-    return {"a": times[0], "b": times[1] * slowdown, "c": times[2]}
-
-
-@pytest.mark.parametrize("noise", [0.005, 0.03, 0.2])
-def test_intervals_cover_and_verdicts_do_not_mislead(noise):
-    source = np.random.default_rng(1)
-    runs = [compare.rows(made_up_times(source, 1.05, noise), "a") for _ in range(300)]
-    covered = [
-        run["b"]["speedup_interval"][0] < 1 / 1.05 < run["b"]["speedup_interval"][1] for run in runs
-    ]
-    assert 0.92 < np.mean(covered) < 0.99
-    assert np.mean([run["c"]["verdict"] in ("faster", "slower") for run in runs]) < 0.05
-    assert np.mean([run["b"]["verdict"] in ("slower", "too noisy") for run in runs]) > 0.98
-    assert noise > 0.01 or all(run["b"]["verdict"] == "slower" for run in runs)
+    seconds = np.array([run.times.seconds[1:].sum(axis=2) for run in result.runs[1:]])
+    by_process = np.median(np.log(seconds[..., 1] / seconds[..., 2]), axis=1)
+    assert pair["speedup"] == pytest.approx(np.exp(by_process.mean()))
 
 
 def test_compressors_follow_the_rules_of_the_server():
@@ -179,22 +127,13 @@ def test_a_breakdown_adds_up(by):
     assert len(groups) > 3
     assert sum(row["raw_bytes"] for row in groups) == result["raw_bytes"]
     assert sum(row["share_of_time"] for row in groups) == pytest.approx(1)
-    assert "lz4) were compressed with pglz" in result["notes"][0]
-
-
-def test_a_large_input_is_sampled_and_says_so():
-    first, again, other = (
-        quick(SEGMENT, "memcpy", sample_bytes=1_500_000, seed=seed) for seed in (1, 1, 2)
-    )
-    assert first["digest"] == again["digest"] != other["digest"]
-    assert first["raw_bytes"] == pytest.approx(1_500_000, rel=0.1)
-    assert "random sample (seed 1)" in first["notes"][0]
+    assert "stores another way (lz4)" in result["notes"][0]
 
 
 def test_raw_payloads(tmp_path):
     (tmp_path / "text").write_bytes(b"one line much like the next\n" * 1000)
     for size, units in (("2K", 14), ("whole", 1)):
-        result = cli_json("bench", tmp_path / "text", "--slice", size, "-k", "lz4", "--fast")
+        result = quick(tmp_path / "text", "lz4", reading=replay.Reading(slice_size=size))
         assert (result["units"], result["raw_bytes"], result["too_small"]) == (units, 28_000, True)
     (tmp_path / "noise").write_bytes(random.Random(0).randbytes(50_000))
     with pytest.raises(InputError, match="pglz refuses all 7 units"):
@@ -216,56 +155,6 @@ def test_without_postgres_a_stand_in_is_named():
     result = cli_json("bench", SEGMENT, "-k", "lz4", "--fast", env=os.environ | {"CC": "false"})
     assert result["reference"] == "pglz-hacked"
     assert "stands in" in result["notes"][0]
-
-
-def test_user_kernels_and_each_way_to_fail(tmp_path):
-    library = shutil.copy(postgres_library(installation.find()), tmp_path / "built.so")
-    faults = {
-        "target[5]++": "gave wrong bytes",
-        "target[raw_size]=0": "wrote outside its buffer",
-        "target[raw_size+9000]=0": "SIGSEGV",
-        "return(0)": "returned a wrong size",
-        "abort()": "SIGABRT",
-        "exit(0)": "exited with status 0",
-        "for(;;)": "hung",
-    }
-    sound = [
-        str(KERNEL),
-        f"{KERNEL},fn=other,cflags=-O3 -Dpglz_decompress=other -Wl,-z,now",
-        str(library),
-    ]
-    faulty = {f"{KERNEL},cflags=-DAT_CALL=7 -DFAULT={code}": said for code, said in faults.items()}
-    late = f"{KERNEL},cflags=-DAT_CALL=2000 -DFAULT=abort()"
-    options = [part for spec in [*faulty, late, *sound] for part in ("-k", spec)]
-    result = cli_json("bench", SEGMENT, "--fast", *options, status=1)
-    assert list(rows(result)) == ["postgres", *sound]
-    assert "-O3" in rows(result)[sound[1]]["description"]
-    *checked, timed = result["failures"]
-    assert (timed["kernel"], timed["problem"][:7]) == (late, "crashed")
-    assert [failure["kernel"] for failure in checked] == list(faulty)
-    for failure in checked:
-        assert faulty[failure["kernel"]] in failure["problem"]
-        assert "at LSN" in failure["unit"]
-        assert failure["unit"] == checked[0]["unit"]
-
-
-def test_a_file_in_a_configured_tree_gets_that_tree(tmp_path):
-    include, source = tmp_path / "src" / "include", tmp_path / "src" / "common"
-    for folder in (include / "common", source):
-        folder.mkdir(parents=True)
-    (include / "common" / "pg_lzcompress.h").write_text("#error the tree's pglz header")
-    (include / "postgres_fe.h").write_text("#error the tree's base header")
-    shutil.copy(KERNEL, source)
-    with pytest.raises(ReplayError, match="the tree's pglz header") as unconfigured:
-        quick(SEGMENT, str(source / "kernel.c"))
-    assert "base header" not in str(unconfigured.value)
-    (include / "pg_config.h").touch()
-    with pytest.raises(ReplayError, match="the tree's base header"):
-        quick(SEGMENT, str(source / "kernel.c"))
-
-
-def test_a_missing_function_is_bad_usage():
-    assert "pglz_compress" in cli(SEGMENT, "--op", "compress", "-k", KERNEL, status=2).stderr
 
 
 def test_ctrl_c_on_a_terminal_leaves_nothing(tmp_path):
