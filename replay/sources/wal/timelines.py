@@ -124,8 +124,9 @@ def along_newest(pieces: Sequence[Piece], histories: Histories, notes: list[str]
             limit = chosen[-1].header.timeline
     if used < len(pieces):
         notes.append(
-            f"Followed the history of timeline {newest}; segments off it: {len(pieces) - used}."
+            f"The history of timeline {newest} was followed. Segments that are not on it were "
+            f"left out: {len(pieces) - used}."
         )
     if len(chosen) < used:
-        notes.append(f"Segments that were given twice count once: {used - len(chosen)}.")
+        notes.append(f"Second copies of a segment were left out: {used - len(chosen)}.")
     return chosen[::-1]
