@@ -23,7 +23,6 @@ from replay.system.files import StrPath
 
 _DEEPEST_PACKING = 4
 _BLOCK = 1 << 20
-_READ = (Content.WAL, Content.HEAP, Content.TAR, Content.TRACE)
 
 
 @dataclass
@@ -46,7 +45,9 @@ def _is_wanted(file: File, seen: Sighting) -> bool:
         return False
     if seen.content in (Content.ZEROS, Content.PACKED):
         return _must_be_read(file)
-    return seen.content in _READ
+    if seen.content is Content.TRACE:  # Any Arrow file starts so, and then has its schema.
+        return file.named_by_user or b"replay.format" in seen.head
+    return seen.content in (Content.HEAP, Content.TAR)
 
 
 class _Sorter:
@@ -125,6 +126,18 @@ class _Sorter:
             if first and relation.page_type(first, file.source.label) != "other":
                 self.inputs.relations.append(relation.describe(file))
 
+    def _add_wal_after_zeros(self, file: File) -> None:
+        try:
+            if self.wal.add_late_start(file):
+                return
+        except UnreadableError as error:
+            self._pass_over_unreadable(file, error)
+            return
+        if _must_be_read(file):
+            self.wal.add_unwritten(file, "zeroed")
+        else:
+            self.passed_over.append(file.source.label)
+
     def _pass_over_unreadable(self, file: File, error: UnreadableError) -> None:
         if isinstance(error, VanishedError) and not file.named_by_user:
             return  # A running server has just removed or renamed it.
@@ -176,7 +189,7 @@ class _Sorter:
         elif seen.content is Content.ZEROS and file.is_named_as_relation:
             self._add_relation_after_zeros(file)
         elif seen.content is Content.ZEROS:
-            self.wal.add_zeroed(file)
+            self._add_wal_after_zeros(file)
         elif source.packed or source.window:
             self._add_unpacked(file)
         else:

@@ -13,8 +13,9 @@ from replay.errors import InputError
 from replay.model.sampling import Sampler
 from replay.model.summary import Summary
 from replay.model.units import Units
+from replay.trace import trace_file
 from replay.trace.trace import Trace
-from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, cli_json, flipped, totals
+from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, flipped, totals
 
 SELECTIONS = [
     (replay.Selection(kinds="page_image"), "kind == 'page_image'"),
@@ -25,7 +26,7 @@ SELECTIONS = [
 
 
 def test_a_saved_trace_is_its_input(tmp_path):
-    cli("capture", SEGMENT, "-o", tmp_path / "t")
+    replay.capture_files(SEGMENT, tmp_path / "t")
     before, after = replay.read(SEGMENT), replay.read(tmp_path / "t")
     assert after.to_arrow() == before.to_arrow()
     assert totals(replay.scan(tmp_path / "t")) == totals(replay.scan(SEGMENT))
@@ -56,8 +57,23 @@ def test_filters(selection, query):
 
 def test_an_lsn_range_of_a_trace_has_no_record_count():
     lsns = replay.read(TRACE).to_pandas().lsn.dropna()
-    wal = cli_json("scan", TRACE, "--start-lsn", f"0/{lsns[100]:x}")["wal"]
+    wal = replay.scan(TRACE, replay.Selection(start_lsn=f"0/{lsns[100]:x}"))["wal"]
     assert (wal["images"], wal["records"]) == ((lsns >= lsns[100]).sum(), None)
+
+
+def test_an_lsn_range_keeps_the_values_of_a_server_and_says_so():
+    part = replay.scan(TRACE, replay.Selection(start_lsn=replay.read(TRACE).to_pandas().lsn[100]))
+    assert part["datums"] == replay.scan(TRACE)["datums"]
+    assert part["datums"]["count"] > 0
+    assert "have no LSN" in part["notes"][-1]
+
+
+def test_many_small_batches_are_saved_as_one(tmp_path):
+    trace = replay.read(TRACE)
+    singles = [trace.units.select(slice(at, at + 1)) for at in range(300)]
+    assert trace_file.write(tmp_path / "t", singles, trace.summary) == 300
+    assert len(list(trace_file.read(tmp_path / "t", "t"))) == 1
+    assert replay.read(tmp_path / "t").to_arrow() == trace.to_arrow()[:300]
 
 
 def test_the_same_wal_is_not_counted_twice(tmp_path):
@@ -96,6 +112,7 @@ def test_other_arrow_files_are_refused(tmp_path, metadata, said):
         replay.read(tmp_path / "t")
 
 
+@pytest.mark.slow
 def test_an_impossible_size_is_refused_before_it_is_allocated(tmp_path):
     trace = replay.read(TRACE, replay.Selection(kinds="inline_datum"))
     trace.units.rows["raw_size"] = 1 << 30
@@ -105,6 +122,7 @@ def test_an_impossible_size_is_refused_before_it_is_allocated(tmp_path):
     assert (done.returncode, "impossible sizes" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_failed_write_leaves_the_earlier_output(tmp_path):
     (tmp_path / "t").write_bytes(b"earlier")
 
@@ -116,6 +134,7 @@ def test_a_failed_write_leaves_the_earlier_output(tmp_path):
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("t", b"earlier")]
 
 
+@pytest.mark.slow
 def test_an_input_is_never_replaced(tmp_path):
     (tmp_path / "wal").write_bytes(SEGMENT.read_bytes())
     (tmp_path / "link").symlink_to("wal")

@@ -52,13 +52,15 @@ class WalFiles:
         named_lsn = name.lsn(header.segment_size) if name else None
         timeline = name.timeline if name and header.lsn == named_lsn else 0
         if name and pieces.contradicts_name(source, header, name):
-            if not self._add_if_rewritten(file, head):
-                raise pieces.bad_first_page(source, name.lsn(header.segment_size))
-        elif named_lsn is not None and header.lsn < named_lsn:
+            if self._add_if_rewritten(file, head):
+                return
+            raise pieces.bad_first_page(source, name.lsn(header.segment_size))
+        if named_lsn is not None and header.lsn < named_lsn:
             self._add_recycled(file, header.lsn)
-        elif pieces.is_only_a_header(head, header) and self._add_late_start(file, header):
-            pass
-        elif source.packed and timeline:
+            return
+        if pieces.is_only_a_header(head, header) and self.add_late_start(file, header):
+            return
+        if source.packed and timeline:
             self._keep(file, [Piece(source, 0, header.segment_size, header, timeline)])
         elif source.packed:
             self._add_unpacked(file)
@@ -66,8 +68,10 @@ class WalFiles:
             first, *others = pieces.pieces_of(source, header)
             self._keep(file, [replace(first, timeline=timeline), *others])
 
-    def _add_late_start(self, file: File, first_header: Header | None) -> bool:
-        """False if no page of this segment follows the zeros."""
+    def add_late_start(self, file: File, first_header: Header | None = None) -> bool:
+        """For a file that starts with zeros, or with only `first_header`. False if no page of
+        its segment follows them.
+        """
         source, name = file.source, pieces.parse_name(file.name)
         found = pieces.first_wal_page(source, PAGE_SIZE, pieces.LARGEST_SEGMENT)
         if found is None:
@@ -92,12 +96,6 @@ class WalFiles:
             first = replace(first, timeline=name.timeline if name else 0, starts_late_in=segment)
         self._keep(file, [first, *others])
         return True
-
-    def add_zeroed(self, file: File) -> None:
-        if not self._add_late_start(file, None) and (
-            file.is_named_as_segment or file.named_by_user
-        ):
-            self.add_unwritten(file, "zeroed")
 
     def _check_unwritten(self, planned: WalPlan) -> None:
         """A segment without WAL is normal only past the end."""

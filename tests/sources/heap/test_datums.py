@@ -9,6 +9,7 @@ import pytest
 
 import replay
 from replay import pglz
+from replay.cyext.heap import datum_in_page
 from replay.errors import InputError
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
@@ -43,7 +44,7 @@ def decoy():
     return struct.pack("<I", len(raw)) + pglz.compress(raw)
 
 
-@pytest.fixture(scope="module", params=["replica", "logical"])
+@pytest.fixture(scope="module", params=["replica", pytest.param("logical", marks=pytest.mark.slow)])
 def written(request, postgres, tmp_path_factory):
     """A table's WAL and files, and what the server says of its values."""
     folder, source = tmp_path_factory.mktemp("table"), random.Random(1)
@@ -152,3 +153,43 @@ def test_a_damaged_page_is_named(written, tmp_path):
 def test_scan_says_when_it_did_not_look(written):
     datums = replay.scan(written[0], datums=False)["datums"]
     assert (datums["searched"], datums["count"]) == (False, None)
+
+
+def test_an_empty_packed_relation_is_passed_over(written, tmp_path):
+    _, heap, toast, expected = written
+    (tmp_path / "17000.gz").write_bytes(gzip.compress(b""))
+    trace = replay.read([heap, toast, tmp_path])
+    assert found(trace) == expected
+    assert "17000.gz (compressed, and empty" in trace.summary.notes[0]
+
+
+def test_an_lsn_range_has_the_same_datums_in_wal_and_in_its_trace(written):
+    """A later page image shows a datum again, but it counts only where it was first seen."""
+    whole = replay.read(written[0])
+    lsns = whole.to_pandas().query("kind != 'page_image'").lsn.sort_values()
+    for start, end in ((20, -1), (0, 50), (41, 77)):
+        part = replay.Selection(start_lsn=lsns.iloc[start], end_lsn=lsns.iloc[end])
+        datums = replay.scan(written[0], part)["datums"]
+        assert datums == replay.scan(whole, part)["datums"]
+        assert datums["count"] == lsns.between(lsns.iloc[start], lsns.iloc[end], "left").sum()
+
+
+def test_the_digest_does_not_depend_on_the_search_for_datums(written):
+    sources = [replay.read(written[0], datums=datums) for datums in (False, True)]
+    assert len(sources[0]) < len(sources[1])
+    assert len({replay.scan(source)["digest"] for source in [written[0], *sources]}) == 1
+
+
+def test_the_datum_in_a_page_is_found_or_refused_whatever_the_page_holds(written):
+    page, source = written[1].read_bytes()[:PAGE], random.Random(4)
+    (word,) = struct.unpack_from("<I", page, 24)
+    (xmin,) = struct.unpack_from("<I", page, word & 0x7FFF)
+    up_to_label = ([4, 1, -1], [4, 1, 4])
+    assert datum_in_page(page, 1, xmin, *up_to_label) == b"\x05x"
+    assert datum_in_page(page, 1, xmin, [4, 1], [4, 1]) is None  # The flag is null.
+    assert datum_in_page(page, 1, xmin + 1, *up_to_label) is None
+    assert datum_in_page(page, 2000, xmin, *up_to_label) is None
+    for _ in range(2000):
+        torn = bytearray(page)
+        torn[source.choice([24, word & 0x7FFF]) + source.randrange(32)] = source.randrange(256)
+        assert (datum_in_page(bytes(torn), 1, xmin, [4, 1, -1, -1], [4, 1, 4, 4]) or b"") in torn
