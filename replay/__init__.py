@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from replay.api.profile import profile_process as profile_process
     from replay.api.profile import profile_server as profile_server
     from replay.api.profile_replay import profile_replay as profile_replay
+    from replay.api.trial import trial as trial
     from replay.jobs.advice.run import advise as advise
     from replay.jobs.bench.run import benchmark as benchmark
     from replay.jobs.capture.files import capture_files as capture_files
@@ -46,6 +47,7 @@ _HOMES = {
     "read": "trace.reading",
     "run_case": "jobs.cases.run",
     "scan": "jobs.scan.run",
+    "trial": "api.trial",
     "write_report": "report.run",
 }
 

@@ -69,6 +69,17 @@ def _candidates() -> Iterator[Path]:
         yield from map(Path, newest_first)
 
 
+def find_major(major: int) -> Installation:
+    """The first installation of this major version on this machine."""
+    for folder in _candidates():
+        if (folder / "initdb").exists() and Installation(folder).major == major:
+            return Installation(folder)
+    raise UnavailableError(
+        f"found no PostgreSQL {major} on this machine, and a copy needs the source's major "
+        f"version; install the package postgresql-{major}, or give --pg BINDIR"
+    )
+
+
 def find(bindir: StrPath | None = None, program: str = "initdb") -> Installation:
     """The installation at `bindir`, or else the first with `program` on this machine."""
     if bindir is not None:

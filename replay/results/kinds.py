@@ -4,4 +4,15 @@ A command NAME has its options in `cli/NAME.py`, its result in `results/NAME.py`
 `NameResult`, and its words in `report/views/NAME.py`.
 """
 
-COMMANDS = ("bench", "scan", "capture", "profile", "advise", "case", "report", "kernels", "doctor")
+COMMANDS = (
+    "bench",
+    "scan",
+    "capture",
+    "profile",
+    "advise",
+    "trial",
+    "case",
+    "report",
+    "kernels",
+    "doctor",
+)

@@ -26,12 +26,13 @@ select %b;
 \endif
 \set replay_left :replay_left - 1
 """
-_SEED = rb"""\if :replay_left < 0
-select pg_catalog.setseed(%.6f);
-\endif
-"""
 _ENDLESS = 2**31 - 1
 _SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to be worth another.
+
+
+def seeding(seed: int) -> bytes:
+    """The lines that seed the server's random(), if replay_left is negative as it is at first."""
+    return b"\\if :replay_left < 0\nselect pg_catalog.setseed(%.12f);\n\\endif\n" % (1 / (seed + 2))
 
 
 class ScriptError(ReplayError):
@@ -56,6 +57,18 @@ class Script:
         self._transactions = max(round(self.turn_seconds / each), 1)
         self.turns = 4 if each < 2 * self.turn_seconds else 1
         self._warm_up = 2 * self._transactions if self.turns > 1 else int(each < _SLOW_SECONDS)
+
+    def try_once(self, server: Server) -> None:
+        """Without our own lines before it, so that an error has the line numbers of the file."""
+        server.start_afresh()
+        with scratch_folder() as folder:
+            file = folder / "script"
+            file.write_bytes(self.text)
+            try:
+                processes.run(self.command(server, file, 1, seed=0), env=self.environment(server))
+            except ReplayError as error:
+                raise self.error(server, str(error).partition("\n")[2], file) from error
+        server.halt()
 
     def _transaction_seconds(self, server: Server) -> float:
         server.start_afresh()
@@ -104,7 +117,7 @@ class Script:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             file, log = folder / "script", folder / "log"
-            file.write_bytes(_SEED % (1 / (seed + 2)) + gate + self.text)
+            file.write_bytes(seeding(seed) + gate + self.text)
             ours, theirs = map(stack.enter_context, socket.socketpair())
             command = [*self.command(server, file, _ENDLESS, seed), "--define=replay_left=-1"]
             with theirs, log.open("wb") as said:

@@ -113,8 +113,6 @@ class Server:
     def counters(self) -> dict[str, int]:
         """Totals so far: `wal_bytes`, `buffers`, and the kernel's calls under each operation."""
         counts: dict[str, int] = {}
-        if self.preload:
-            counts.update(self.preload.calls().items())
         if self._monitor:
             ((counts["wal_bytes"], buffers),) = self._monitor.execute(
                 "select (pg_current_wal_insert_lsn() - '0/0')::int8, blks_hit + blks_read"
@@ -123,7 +121,11 @@ class Server:
             )
             if self.cluster.installation.major >= 15:  # Earlier ones report them too late.
                 counts["buffers"] = buffers
-        return counts
+        return counts | self.kernel_calls()  # Last, since the query above may call the kernel.
+
+    def kernel_calls(self) -> dict[str, int]:
+        """So far, by operation. Empty without a kernel."""
+        return dict[str, int](self.preload.calls().items()) if self.preload else {}
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""Copy what scripts need from a user's database into the server of each arm."""

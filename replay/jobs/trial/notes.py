@@ -1,0 +1,71 @@
+"""What a reader must know about how far a trial's figures carry."""
+
+from collections.abc import Iterator, Sequence
+
+from replay.jobs.trial.clone.source import Source
+from replay.jobs.trial.comparison import Comparison
+from replay.jobs.trial.engine.server import Server
+from replay.results import words
+
+_PAGE_BYTES = 8192
+
+
+def left_out(source: Source) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in source.left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [
+        f"Not copied: {words.listed(names)}, because {reason}."
+        for reason, names in by_reason.items()
+    ]
+
+
+def on_the_copy(source: Source, servers: Sequence[Server], buffer_bytes: int) -> Iterator[str]:
+    if sampled := [table for table in source.tables if table.share < 1]:
+        shares = [f"{words.percent(table.share)} of the rows of {table.name}" for table in sampled]
+        yield (
+            f"To stay within --budget, the copies hold only {words.listed(shares)}. A scan is that "
+            "much shorter than in the source, more of the data is cached, and plans may differ. A "
+            "statement that asks for a row outside the sample finds nothing, which pulls its "
+            "speed-up towards 1. Sizes and load times are those of the sample."
+        )
+    yield from left_out(source)
+    if unplanned := [table.name for table in source.tables if table.has_foreign_code]:
+        yield (
+            f"Asking how the values of {words.listed(unplanned)} are stored could run another "
+            "role's function with our rights. They were copied without asking, and now have the "
+            "method that their columns are set to."
+        )
+    largest = max(server.size_bytes for server in servers)
+    if buffer_bytes < min(int(source.settings["shared_buffers"]) * _PAGE_BYTES, largest):
+        yield (
+            f"For lack of memory, each copy has only {words.size(buffer_bytes)} of shared buffers, "
+            "which is less than the source has, so it reads more from the operating system's cache."
+        )
+
+
+def on_a_script(comparison: Comparison, source: Source) -> Iterator[str]:
+    name, returned = comparison.measured.task, comparison.returned
+    if returned.empty_statements and any(table.share < 1 for table in source.tables):
+        yield (
+            f"In the sample, {returned.empty_statements:,} of {len(returned.digests) - 1:,} "
+            f"statements of {name} found no row."
+        )
+    if not returned.writes and not comparison.same_rows:
+        yield f"{name} returns other rows at every run, so the arms' rows could not be compared."
+    for arm in comparison.measured.rounds:
+        calls = comparison.measured.kernel_calls(arm)
+        if calls and not any(calls.values()):
+            yield (
+                f"{name} never called the kernel {arm}, so its speed-up says nothing about the "
+                "speed of that code."
+            )
+
+
+def on_writing(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    if any(comparison.returned.writes for comparison in comparisons):
+        yield (
+            "Each round starts at a checkpoint and is short, so page images are a larger part of "
+            "its WAL than over a whole checkpoint cycle. The copies do not wait for the disk, so "
+            "latency leaves out the wait at commit."
+        )

@@ -1,0 +1,159 @@
+"""Whether `replay trial` can be trusted, and how long it takes. Run it on an idle machine.
+
+python -m tests.bench.trial [--pg BINDIR] [--effort EFFORT] [methods] [planner] [itself] [large]
+"""
+
+import argparse
+import statistics
+import time
+from collections import Counter
+
+import psutil
+
+import replay
+from replay.jobs.trial.engine.kernel_check import checked_kernels
+from replay.kernels.in_server import preloaded
+from replay.postgres import installation, workloads
+from replay.postgres.cluster import temporary_cluster
+
+TABLES = """
+    create table documents_{method} (id int primary key, body jsonb compression {method});
+    insert into documents_{method} select id, details::text::jsonb from originals;
+    create table articles_{method} (id int primary key, body text compression {method});
+    insert into articles_{method} select id, body || '' from originals where id <= 200;
+"""
+URLS = """
+    create table urls (url text);
+    alter table urls alter url set statistics 10000;
+    insert into urls
+    select format('https://www.example.org/%s/%s/item-%s?campaign=%s',
+                  (array['catalog', 'support', 'articles', 'downloads'])[1 + n % 4],
+                  (array['garden', 'kitchen', 'office', 'outdoor', 'travel'])[1 + n % 5],
+                  left(md5(n::text), 8), n % 97)
+      from generate_series(1, 100000) n;
+    analyze urls;
+"""
+WHOLE = "\\set id random(1, 500)\nselect body -> 'status' from documents_{method} where id = :id;"
+PREFIX = (
+    "\\set id random(1, 200)\nselect substr(body, 1, 100) from articles_{method} where id = :id;"
+)
+PLAN = """explain select * from urls
+           where url between 'https://www.example.org/c' and 'https://www.example.org/e';"""
+
+
+def script(cluster, name, text):
+    (cluster.folder / name).write_text(text)
+    return cluster.folder / name
+
+
+def add_originals(cluster):
+    workloads.add_documents(cluster)
+    cluster.sql(
+        "select setseed(0);"
+        "create table texts as select prose(900) as text from generate_series(1, 4);"
+        "create table originals as select id, purchase(250) as details,"
+        "    (select string_agg(substr(text, id), '') from texts) as body"
+        "  from generate_series(1, 500) id"
+    )
+
+
+def cpu_by_hand(cluster, file):
+    """As a DBA would: plain pgbench, and what the operating system says of its ended backend."""
+
+    def used():
+        time.sleep(0.05)
+        return sum(psutil.Process(cluster.pid).cpu_times()[:4])
+
+    before = used()
+    printed = cluster.pgbench("-n", "-T", 2, "-f", file)
+    return (used() - before) / int(printed.partition("actually processed: ")[2].split()[0])
+
+
+def print_beside_hand(title, row, by_hand):
+    low, high = row.speedup_interval
+    print(
+        f"| {title} | {row.speedup:.2f}x ({low:.2f}-{high:.2f}), {row.verdict}; by hand "
+        f"{by_hand:.2f}x, so {row.speedup / by_hand - 1:+.1%} off |"
+    )
+
+
+def methods(cluster, options):
+    add_originals(cluster)
+    for method in ("pglz", "lz4"):
+        cluster.sql(TABLES.format(method=method))
+    cluster.sql("vacuum analyze")
+    for title, text in [("lz4, whole jsonb", WHOLE), ("lz4, substr(body, 1, 100)", PREFIX)]:
+        pglz, lz4 = (script(cluster, m, text.format(method=m)) for m in ("pglz", "lz4"))
+        result = replay.trial(cluster.dsn, pglz, methods="lz4", **options)
+        ratios = [cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4) for _ in range(2)]
+        print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+
+
+def planner(cluster, options):
+    cluster.sql(URLS)
+    file, ratios = script(cluster, "plan", PLAN), []
+    result = replay.trial(cluster.dsn, file, kernels="pglz-fast", **options)
+    kernels = checked_kernels("pglz-fast", cluster.installation)
+    with preloaded(kernels, cluster.installation) as preload:
+        for _ in range(2):
+            stock = cpu_by_hand(cluster, file)
+            preload.attach(cluster)
+            cluster.restart()
+            ratios.append(stock / cpu_by_hand(cluster, file))
+            preload.detach(cluster)
+            cluster.restart()
+    title = "pglz-fast, planning a range on URLs"
+    print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+
+
+def itself(cluster, options, runs=20):
+    add_originals(cluster)
+    cluster.sql(TABLES.format(method="pglz"))
+    file = script(cluster, "whole", WHOLE.format(method="pglz"))
+    options = {"effort": "fast"} | options
+    rows = [
+        replay.trial(cluster.dsn, file, methods="pglz", seed=seed, **options).results[1]
+        for seed in range(runs)
+    ]
+    verdicts = Counter(row.verdict for row in rows)
+    speedups = sorted(row.speedup for row in rows)
+    print(
+        f"| an arm against itself, {options['effort']} | called different in "
+        f"{verdicts['faster'] + verdicts['slower']} of {runs} runs, the same in "
+        f"{verdicts['same']}; from {speedups[0]:.2f}x to {speedups[-1]:.2f}x |"
+    )
+
+
+def large(cluster, options):
+    add_originals(cluster)
+    cluster.sql("create table orders (id serial primary key, body jsonb)")
+    while cluster.value("select pg_table_size('orders')") < 200 << 20:
+        cluster.sql("insert into orders (body) select details from originals")
+    pick = f"\\set id random(1, {cluster.value('select count(*) from orders')})\n"
+    files = [
+        script(cluster, "read", pick + "select body -> 'status' from orders where id = :id"),
+        script(cluster, "write", pick + "update orders set body = body - 'note' where id = :id"),
+    ]
+    start = time.monotonic()
+    result = replay.trial(cluster.dsn, files, **options)
+    arms = ", ".join(f"{arm.arm} {arm.size_bytes >> 20} MiB" for arm in result.arms)
+    print(f"| 200 MiB, a reader and a writer ({arms}) | {time.monotonic() - start:.0f} s |")
+
+
+def main():
+    parts = {part.__name__: part for part in (methods, planner, itself, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--pg")
+    parser.add_argument("--effort")
+    given = parser.parse_args()
+    postgres = installation.find(given.pg)
+    options = {"pg": postgres.bindir} | ({"effort": given.effort} if given.effort else {})
+    print(f"| Trial on PostgreSQL {postgres.version} | Result |\n|---|---|")
+    for name in given.parts:
+        with temporary_cluster(postgres, workloads.QUIET) as cluster:
+            parts[name](cluster, options)
+
+
+if __name__ == "__main__":
+    main()
