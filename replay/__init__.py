@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from replay.api.case import run_case as run_case
     from replay.api.profile import profile_command as profile_command
     from replay.api.profile import profile_file as profile_file
     from replay.api.profile import profile_process as profile_process
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from replay.jobs.capture.files import capture_files as capture_files
     from replay.jobs.capture.pgbench import capture_pgbench as capture_pgbench
     from replay.jobs.capture.server import capture_server as capture_server
-    from replay.jobs.cases.run import run_case as run_case
     from replay.jobs.doctor.run import doctor as doctor
     from replay.jobs.kernels.run import list_kernels as list_kernels
     from replay.jobs.scan.run import scan as scan
@@ -45,7 +45,7 @@ _HOMES = {
     "profile_replay": "api.profile_replay",
     "profile_server": "api.profile",
     "read": "trace.reading",
-    "run_case": "jobs.cases.run",
+    "run_case": "api.case",
     "scan": "jobs.scan.run",
     "trial": "api.trial",
     "write_report": "report.run",

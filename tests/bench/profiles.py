@@ -58,12 +58,13 @@ def pg_ctl(runs="20"):
         script.write_text("select sum(octet_length(prose || '')) from texts")
         client = [cluster.installation.program("pgbench"), "-n", "-T", "8", "-f", script]
         joined = replay.profile_process(cluster.pid, command=[*client, cluster.dsn])
-        started = (
-            replay.profile_command(through_pg_ctl(cluster, script)) for _ in range(int(runs))
-        )
+        started = [
+            replay.profile_command(through_pg_ctl(cluster, script, 4)) for _ in range(int(runs))
+        ]
         truth = joined.by_process[0].decompression
         print(HEADER)
         print_errors("pg_ctl start", [abs(r.by_process[0].decompression - truth) for r in started])
+        print(f"\nAt most {max(r.unseen_share for r in started):.1%} of a run was unseen.")
 
 
 def write_stacks(path, megabytes, depth, name_count):

@@ -1,13 +1,12 @@
 """The files of initdb and `pgbench -i`, which pglz patches have long been measured on."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster
 
 
-@dataclass(frozen=True)
-class PgbenchFiles:
+class PgbenchFiles(NamedTuple):
     initdb: bytes  # The first segment, with its zeroed tail if it has one.
     table_load: bytes  # A whole segment from the middle of the load.
     index_build: bytes

@@ -1,26 +1,31 @@
-"""What the studies share: their setting, and the form of their findings."""
+"""What the studies share: their setting, their servers, and what they have found so far."""
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
-
-import numpy as np
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from replay.errors import ReplayError, UnavailableError
+from replay.jobs.bench.suite import Benchmark
 from replay.jobs.profile import perf
-from replay.jobs.profile.analysis import Analysis
-from replay.jobs.profile.result import profile_result
-from replay.model.intervals import Estimate
+from replay.jobs.trial.engine import profiles
+from replay.jobs.trial.engine.kernel_check import checked_kernels
+from replay.jobs.trial.engine.rounds import Measured
+from replay.jobs.trial.engine.server import Arm, Server, loaded
+from replay.jobs.trial.engine.tasks import Task
+from replay.kernels.kernel import Op
 from replay.postgres.connection import sql_file
 from replay.postgres.installation import Installation
+from replay.results.case import Graph, Paragraph, StudyBlock
+from replay.results.document import Cell
 from replay.results.profile import ProfileResult
-from replay.system.files import Json
 from replay.system.progress import Progress
 
 Size = Literal["tiny", "default", "published"]
-Arm = TypeVar("Arm")
+
+DEFAULT_KERNEL = "pglz-fast"
 
 
 def sql(name: str, **values: object) -> str:
@@ -28,44 +33,29 @@ def sql(name: str, **values: object) -> str:
     return sql_file(__package__, f"{name}.sql").decode().format(**values)
 
 
-def alternating(arms: Sequence[Arm], rounds: int) -> Iterator[Arm]:
-    """A, B, then B, A, and so on, so that drift hits all alike."""
-    for number in range(rounds):
-        yield from reversed(arms) if number % 2 else arms
-
-
-def mean_of(name: str, samples: Sequence[float]) -> Json:
-    """The geometric mean, so that the interval of a time cannot reach below zero."""
-    estimate = Estimate.of(np.log(np.maximum(samples, 1e-9)))
-    return {name: estimate.ratio(), f"{name}_interval": estimate.ratio_interval()}
-
-
-def ratio_of(name: str, above: Sequence[float], below: Sequence[float]) -> Json:
-    """Paired by round."""
-    return mean_of(name, np.divide(above, below).tolist())
-
-
-def share_of(name: str, profile: ProfileResult | None, direction: str) -> Json:
-    found = profile[direction] if profile else {}
-    return {name: found.get("share"), f"{name}_interval": found.get("interval")}
-
-
 def require_stored(what: str, found: object, meant: object) -> None:
     if found != meant:
         raise ReplayError(f"{what} came out as {found}, not {meant}, so the study would be wrong")
+
+
+def file_name(*words: str) -> str:
+    """The name under which a profile or a benchmark is saved."""
+    return re.sub(r"[^\w.]+", "-", " ".join(words), flags=re.ASCII)
 
 
 @dataclass
 class Study:
     installations: list[Installation]
     size: Size
+    kernels: list[str]  # As the user gave them.
     progress: Progress
     answer: str = ""
-    blocks: list[Json] = field(default_factory=list)
-    rows: list[Json] = field(default_factory=list)  # Of the first table.
-    parts: dict[str, Any] = field(default_factory=dict)  # Saved beside the study's own result.
-    differences: dict[str, str] = field(default_factory=dict)  # A profile, and the one before it.
+    blocks: list[StudyBlock] = field(default_factory=list)
+    rows: list[dict[str, Cell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    profiles: dict[str, ProfileResult] = field(default_factory=dict)
+    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
+    attributed: ProfileResult | None = None
 
     @property
     def installation(self) -> Installation:
@@ -76,23 +66,50 @@ class Study:
         return "default" if self.size == "published" else "fast"
 
     def say(self, text: str) -> None:
-        self.blocks.append({"text": text})
+        self.blocks.append(Paragraph(text))
 
-    def table(self, title: str, columns: Sequence[tuple[str, ...]], rows: list[Json]) -> None:
-        """A column is a key, a header, and for a number the name of its format."""
-        self.rows = self.rows or rows
-        self.blocks.append({"table": title, "columns": list(map(list, columns)), "rows": rows})
+    def draw(self, title: str, name: str, before: str | None = None) -> None:
+        """Show the profile `name`, or its difference from `before`, if they were recorded."""
+        if name in self.profiles and (before is None or before in self.profiles):
+            self.blocks.append(Graph(title, name, before))
 
-    def chart(self, title: str, unit: str, key: str, rows: list[Json], *names: str) -> None:
-        """Bars for `key`, labelled by the first of `names` and coloured by the second."""
-        points = [[r[names[0]], r[key], r[f"{key}_interval"], *map(r.get, names[1:])] for r in rows]
-        self.blocks.append({"chart": title, "unit": unit, "points": points})
+    def _kernel_arms(self, pglz: Arm, needed: Op | None) -> list[Arm]:
+        """Two builds are compared by themselves, unless the user names a kernel too."""
+        usual = [DEFAULT_KERNEL] if len(self.installations) == 1 else []
+        arms = []
+        for spec in self.kernels or usual:
+            self.progress(f"checking {spec}", None)
+            kernels = checked_kernels(spec, self.installation)
+            if needed and all(kernel.op != needed for kernel in kernels):
+                raise ReplayError(f"{spec} cannot {needed}, which is what this study measures")
+            arms.append(replace(pglz, name=spec, kernels=kernels))
+        return arms
 
-    def flame(self, title: str, name: str, before: str | None = None) -> None:
-        """Shows the profile `name`, or its difference from `before`, if they were recorded."""
-        if name in self.parts and (before is None or before in self.parts):
-            self.blocks.append({"flame": title, "profile": name, "before": before})
-            self.differences |= {name: before} if before else {}
+    @contextlib.contextmanager
+    def servers(
+        self, stock: Sequence[Arm], pglz: Arm, needed: Op | None, load: Callable[[Server], object]
+    ) -> Iterator[list[Server]]:
+        """The `stock` arms, then one like `pglz` for each kernel. A kernel must have `needed`."""
+        with contextlib.ExitStack() as stack:
+            try:
+                arms = [*stock, *self._kernel_arms(pglz, needed)]
+                servers = stack.enter_context(loaded(arms, load, self.progress))
+            except UnavailableError as error:
+                if self.kernels:
+                    raise
+                servers = stack.enter_context(loaded(stock, load, self.progress))
+                self.notes.append(f"{DEFAULT_KERNEL} is left out: {error}.")
+            yield servers
+
+    def count_calls(self, servers: Sequence[Server], runs: Sequence[Measured], op: Op) -> None:
+        """Say how often each kernel ran while it was timed, which proves that it was used."""
+        for arm in (server.arm for server in servers):
+            if any(kernel.op == op for kernel in arm.kernels):
+                calls = sum(run.kernel_calls(arm.name)[op] for run in runs)
+                require_stored(f"whether the server called {arm.name}", calls > 0, True)
+                self.notes.append(
+                    f"While it was timed, the server called {arm.name} {calls:,} times to {op}."
+                )
 
     @functools.cached_property
     def can_profile(self) -> bool:
@@ -104,26 +121,19 @@ class Study:
         return True
 
     def profile(
-        self, name: str, pid: int, seconds: float, work: Callable[[], object], only: str = ""
+        self, key: str, server: Server, task: Task, seconds: float, only: str = ""
     ) -> ProfileResult | None:
-        """Profile a server through `work`, which takes about `seconds` and is never a timed run.
-
-        `only` keeps one kind of process.
-        """
-        whose = f"the {only} process" if only else "the server"
+        """It is kept as `file_name(key, the arm's name)`. `only` keeps one kind of process."""
         if not self.can_profile:
             return None
-        with contextlib.ExitStack() as stack:
-            try:
-                recorder = stack.enter_context(perf.attached(pid, whose, seconds=seconds))
-            except UnavailableError as error:
-                self.notes.append(f"There is no profile {name}, because {error}.")
-                return None
-            work()
-        recording = recorder.recording
-        if only:
-            Analysis(recording).keep_only(only)
-        if not recording.samples:
+        name = file_name(key, server.arm.name)
+        self.progress(f"profiling {task.name} with {server.arm.name}", None)
+        try:
+            result = profiles.profile(server, task, seconds, only)
+        except UnavailableError as error:
+            self.notes.append(f"There is no profile {name}, because {error}.")
             return None
-        self.parts[name] = result = profile_result(recording, "process")
+        if result is not None:
+            result.workload = f"{task.name}, with {server.arm.name}"
+            self.profiles[name] = result
         return result

@@ -34,7 +34,11 @@ def _text(head: bytes, blocks: Iterable[bytes]) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _copied(blocks: Iterable[bytes]) -> Iterator[Path]:
+def _as_a_file(blocks: Iterable[bytes], on_disk: Path | None) -> Iterator[Path]:
+    """The file that holds these blocks, or a copy where they come from a pipe or were unpacked."""
+    if on_disk:
+        yield on_disk
+        return
     with scratch_folder() as folder:
         with (folder / "copy").open("wb") as copy:
             copy.writelines(blocks)
@@ -42,18 +46,22 @@ def _copied(blocks: Iterable[bytes]) -> Iterator[Path]:
 
 
 def _recording(blocks: Iterator[bytes], label: str, on_disk: Path | None) -> Recording:
-    """perf reads only files, so its data is copied to one unless it is `on_disk` as it is."""
     head = next(blocks, b"")
     blocks = itertools.chain([head], blocks)
     if head.startswith(perf_data.MAGIC):
-        with contextlib.nullcontext(on_disk) if on_disk else _copied(blocks) as data:
+        with _as_a_file(blocks, on_disk) as data:
             return perf.read(data, label, formats.ALL_PROCESSES)
-    packing = packing_of(head, on_disk.name if on_disk else "")
-    if packing != PLAIN:
-        with _copied(blocks) as packed:
-            unpacked = map(bytes, Source(packed, label, packing).blocks(_BLOCK))
-            return _recording(unpacked, label, None)
     return formats.any_text(_text(head, blocks), label)
+
+
+def _maybe_packed(blocks: Iterator[bytes], label: str, on_disk: Path | None) -> Recording:
+    head = next(blocks, b"")
+    blocks = itertools.chain([head], blocks)
+    packing = packing_of(head, os.path.basename(label))
+    if packing == PLAIN:
+        return _recording(blocks, label, on_disk)
+    with _as_a_file(blocks, on_disk) as packed:
+        return _recording(map(bytes, Source(packed, label, packing).blocks(_BLOCK)), label, None)
 
 
 def _open(path: str, label: str) -> io.BufferedReader:
@@ -77,7 +85,7 @@ def profile_file(path: StrPath) -> ProfileResult:
         is_file = path != _STDIN and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         blocks = iter(functools.partial(file.read, _BLOCK), b"")
         try:
-            recording = _recording(blocks, label, Path(path).resolve() if is_file else None)
+            recording = _maybe_packed(blocks, label, Path(path).resolve() if is_file else None)
         except EOFError as error:
             raise InputError(f"{label}: the compressed file is cut short") from error
     return profile_result(recording, "file", os.path.basename(label))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from replay.jobs.profile.stacks import KERNEL, Frame, Stack
+from replay.kernels.table import CODECS
 from replay.results.profile import COMPRESSION, DECOMPRESSION
 
 
@@ -13,23 +14,8 @@ class Codec(NamedTuple):
     direction: str | None  # None where the name alone does not say.
 
 
-_CODEC_SYMBOLS = {
-    # Not pglz_decompress_datum and its like, which are the server's wrappers.
-    "pglz": r"pglz_(?!\w*_datum|maximum|calls)|(classic|fast|turbo)_(de|en)code",
-    "lz4": r"LZ4(HC|F)?_",
-    "zstd": r"(ZSTD|HUF|FSE|HIST)(v\d+)?_",
-    "snappy": r"snappy(::|_)",
-}
-_CODEC_PLACES = {
-    "pglz": r"libpglz_|(classic|fast|turbo)_(de|en)code|decode_batch\.|match_copy\.",
-    "lz4": r"liblz4",
-    "zstd": r"libzstd",
-    "snappy": r"libsnappy",
-}
-_BY_SYMBOL, _BY_PLACE = (
-    re.compile("|".join(f"(?P<{codec}>{pattern})" for codec, pattern in patterns.items()))
-    for patterns in (_CODEC_SYMBOLS, _CODEC_PLACES)
-)
+_BY_SYMBOL = re.compile("|".join(f"(?P<{name}>{each.symbols})" for name, each in CODECS.items()))
+_BY_PLACE = re.compile("|".join(f"(?P<{name}>{each.places})" for name, each in CODECS.items()))
 _DECODING = re.compile(
     r"(?i)decompress|uncompress|decode|match_copy|DCtx|detoast|RestoreBlockImage"
 )

@@ -1,31 +1,34 @@
 """A study, which lists its own tables and graphs."""
 
-import msgspec
-
-from replay.report.document import Block, Chart, Document, Point, Table
-from replay.report.views import profile
-from replay.results.document import Heading
-from replay.results.profile import Overview
-from replay.system.files import Json
+from replay.report.views import attribution, profile
+from replay.results.case import CaseResult, Graph, Paragraph, StudyBlock
+from replay.results.document import Block, Document, Flame
+from replay.results.profile import ProfileResult
 
 
-def _block(block: Json, profiles: Json) -> Block:
-    if "table" in block:
-        columns = [Heading(key, header, *form) for key, header, *form in block["columns"]]
-        return Table(block["table"], columns, block["rows"])
-    if "chart" in block:
-        return Chart(block["chart"], block["unit"], [Point(*point) for point in block["points"]])
-    if "flame" not in block:
-        return str(block["text"])
-    profiles = msgspec.convert(profiles, dict[str, Overview])
-    if block["before"]:
-        return profile.difference(
-            profiles[block["before"]], profiles[block["profile"]], block["flame"]
-        )
-    return profile.flame(profiles[block["profile"]], block["flame"])
+def _block(block: StudyBlock, case: CaseResult) -> Block:
+    if isinstance(block, Paragraph):
+        return block.text
+    if not isinstance(block, Graph):
+        return block
+    shown = case.profiles[block.profile]
+    if block.before is None:
+        return profile.flame(shown, block.title)
+    return profile.difference(case.profiles[block.before], shown, block.title)
 
 
-def document(case: Json) -> Document:
-    blocks = [_block(block, case["profiles"]) for block in case["blocks"]]
-    setting = f"Run at the {case['size']} size on PostgreSQL {' and '.join(case['postgres'])}."
-    return Document(case["title"], case["answer"], blocks, [*case["notes"], setting])
+def _attribution(result: ProfileResult | None) -> list[Block]:
+    if result is None or result.attribution is None:
+        return []
+    sentences = [f"One more profile ran {result.workload}.", *attribution.headline(result)]
+    graphs = [profile.flame_by_query(result)] if result.stacks_by_query else []
+    return [" ".join(sentences), *attribution.blocks(result), *graphs]
+
+
+def document(case: CaseResult) -> Document:
+    blocks = [_block(block, case) for block in case.blocks]
+    graphs = [block for block in blocks if isinstance(block, Flame)]
+    findings = [block for block in blocks if not isinstance(block, Flame)]
+    blocks = [*findings, *_attribution(case.attributed), *graphs]
+    setting = f"The study ran at the {case.size} size on PostgreSQL {' and '.join(case.postgres)}."
+    return Document(case.title, case.answer, blocks, [*case.notes, setting])

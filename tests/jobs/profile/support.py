@@ -29,7 +29,7 @@ def tolerance(share, samples, bias):
     return bias + 4 * math.sqrt(share * (1 - share) / samples)
 
 
-def through_pg_ctl(cluster, script):
+def through_pg_ctl(cluster, script, seconds=1):
     """Stop the cluster, and return a command that starts it, runs a script and stops it again."""
     if cluster.pid:
         cluster.stop()
@@ -42,7 +42,15 @@ def through_pg_ctl(cluster, script):
         shlex.join(map(str, words))
         for words in (
             [*pg_ctl, "start", "-o", options],
-            [cluster.installation.program("pgbench"), "-n", "-T", 1, "-f", script, cluster.dsn],
+            [
+                cluster.installation.program("pgbench"),
+                "-n",
+                "-T",
+                seconds,
+                "-f",
+                script,
+                cluster.dsn,
+            ],
             [*pg_ctl, "stop"],
         )
     )

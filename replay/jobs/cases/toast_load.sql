@@ -1,2 +1,0 @@
-drop table if exists loaded;
-create unlogged table loaded (value bytea);
