@@ -1,6 +1,7 @@
 """Whether `replay trial` can be trusted, and how long it takes. Run it on an idle machine.
 
-python -m tests.bench.trial [--pg BINDIR] [--effort EFFORT] [methods] [planner] [itself] [large]
+python -m tests.bench.trial [--pg BINDIR] [--effort EFFORT] [PART]...
+The parts are whole, prefix, planner, itself and large.
 """
 
 import argparse
@@ -77,16 +78,23 @@ def print_beside_hand(title, row, by_hand):
     )
 
 
-def methods(cluster, options):
+def lz4_against_pglz(cluster, options, title, text):
     add_originals(cluster)
     for method in ("pglz", "lz4"):
         cluster.sql(TABLES.format(method=method))
     cluster.sql("vacuum analyze")
-    for title, text in [("lz4, whole jsonb", WHOLE), ("lz4, substr(body, 1, 100)", PREFIX)]:
-        pglz, lz4 = (script(cluster, m, text.format(method=m)) for m in ("pglz", "lz4"))
-        result = replay.trial(cluster.dsn, pglz, methods="lz4", **options)
-        ratios = [cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4) for _ in range(2)]
-        print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+    pglz, lz4 = (script(cluster, m, text.format(method=m)) for m in ("pglz", "lz4"))
+    result = replay.trial(cluster.dsn, pglz, methods="lz4", **options)
+    ratios = [cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4) for _ in range(2)]
+    print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+
+
+def whole(cluster, options):
+    lz4_against_pglz(cluster, options, "lz4, whole reads of jsonb", WHOLE)
+
+
+def prefix(cluster, options):
+    lz4_against_pglz(cluster, options, "lz4, substr(body, 1, 100)", PREFIX)
 
 
 def planner(cluster, options):
@@ -141,7 +149,7 @@ def large(cluster, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (methods, planner, itself, large)}
+    parts = {part.__name__: part for part in (whole, prefix, planner, itself, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--pg")

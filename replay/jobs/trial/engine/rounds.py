@@ -11,7 +11,7 @@ import numpy as np
 
 from replay.jobs.trial.engine.cpu_time import family_cpu_seconds
 from replay.jobs.trial.engine.server import Server
-from replay.jobs.trial.engine.tasks import Task, Work
+from replay.jobs.trial.engine.tasks import Task, Work, growth
 from replay.model.intervals import Estimate
 from replay.system.progress import Progress, silent
 
@@ -27,7 +27,7 @@ class Round(NamedTuple):
     cpu_seconds: float  # Of all the server's processes.
     latency_seconds: float
     wal_bytes: int | None  # Unknown in recovery.
-    buffers: int | None  # Unknown in recovery, and before PostgreSQL 15.
+    buffers: float | None  # Unknown in recovery, and before PostgreSQL 15.
     kernel_calls: dict[str, int]  # By operation; empty without a kernel.
 
 
@@ -67,7 +67,8 @@ def _one_round(servers: Sequence[Server], task: Task, seed: int) -> dict[str, Ro
     """The arms take turns forwards and backwards, so that drift hits all of them alike."""
     with contextlib.ExitStack() as stack:
         turns = {s.arm.name: stack.enter_context(task.session(s, seed)) for s in servers}
-        counters = {server.arm.name: server.counters() for server in servers}
+        wal_before = {server.arm.name: server.wal_position() for server in servers}
+        calls_before = {server.arm.name: server.kernel_calls() for server in servers}
         cpu_before = {s.arm.name: family_cpu_seconds(s.cluster.pid) for s in servers}
         done: dict[str, list[Work]] = {name: [] for name in turns}
         for number in range(task.turns):
@@ -77,14 +78,15 @@ def _one_round(servers: Sequence[Server], task: Task, seed: int) -> dict[str, Ro
         for server in servers:
             name = server.arm.name
             cpu_seconds = family_cpu_seconds(server.cluster.pid) - cpu_before[name]
-            used = {key: total - counters[name][key] for key, total in server.counters().items()}
+            calls = server.kernel_calls()
+            buffers = [work.buffers for work in done[name] if work.buffers is not None]
             totals[name] = Round(
                 transactions=sum(work.transactions for work in done[name]),
                 cpu_seconds=cpu_seconds,
                 latency_seconds=sum(work.seconds for work in done[name]),
-                wal_bytes=used.pop("wal_bytes", None),
-                buffers=used.pop("buffers", None),
-                kernel_calls=used,
+                wal_bytes=growth(wal_before[name], server.wal_position()),
+                buffers=sum(buffers) if buffers else None,
+                kernel_calls={op: calls[op] - calls_before[name][op] for op in calls},
             )
     return totals
 

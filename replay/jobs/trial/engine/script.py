@@ -5,6 +5,8 @@ turns it waits at a gate, where it is told how many transactions to run next.
 """
 
 import contextlib
+import os
+import re
 import socket
 import statistics
 import subprocess
@@ -15,17 +17,19 @@ from pathlib import Path
 
 from replay.errors import ReplayError
 from replay.jobs.trial.engine.server import Server
-from replay.jobs.trial.engine.tasks import Turn, Work
+from replay.jobs.trial.engine.tasks import Turn, Work, growth
 from replay.system import processes
 from replay.system.files import StrPath, scratch_folder
 
 # pgbench keeps a client's variables from one transaction to the next. Its stdin is our socket.
 _GATE = rb"""\if :replay_left <= 0
-select %b;
+%b
 \setshell replay_left echo >&0 && read count && echo $count
 \endif
 \set replay_left :replay_left - 1
 """
+_REPORT_COUNTS = b"select pg_catalog.pg_stat_force_next_flush();"
+_SQL_WITH_RANDOM = re.compile(rb"^(?!\s*\\).*\brandom", re.MULTILINE | re.IGNORECASE)
 _ENDLESS = 2**31 - 1
 _SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to be worth another.
 
@@ -33,6 +37,19 @@ _SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to b
 def seeding(seed: int) -> bytes:
     """The lines that seed the server's random(), if replay_left is negative as it is at first."""
     return b"\\if :replay_left < 0\nselect pg_catalog.setseed(%.12f);\n\\endif\n" % (1 / (seed + 2))
+
+
+def _keep_apart(client: int, backends: Sequence[int]) -> None:
+    """A backend on its client's core never has to be woken, and then seems far cheaper.
+
+    The scheduler would switch between the two at random. Parallel workers still use every core.
+    """
+    *others, last = sorted(os.sched_getaffinity(0))
+    if others:
+        os.sched_setaffinity(client, [last])
+        for backend in backends:
+            with contextlib.suppress(ProcessLookupError):  # That of pgbench's first connection.
+                os.sched_setaffinity(backend, others)
 
 
 class ScriptError(ReplayError):
@@ -48,12 +65,37 @@ class Script:
     turns: int = field(default=1, init=False)
     _transactions: int = field(default=1, init=False)  # In a turn; the same for every arm.
     _warm_up: int = field(default=1, init=False)
+    _buffers: dict[str, float] = field(default_factory=dict, init=False)  # By arm.
     _pgbench: Path | None = field(default=None, init=False)
 
     def prepare(self, servers: Sequence[Server]) -> None:
-        """Find how many transactions fill a turn."""
+        """Find how many transactions fill a turn, and count the buffers of one."""
         self._pgbench = servers[0].cluster.installation.program("pgbench")  # One client for all.
-        each = statistics.mean(map(self._transaction_seconds, servers))
+        with contextlib.ExitStack() as stack:
+            clients = {}
+            for server in servers:
+                server.start_afresh()
+                stack.callback(server.halt)
+                clients[server.arm.name] = stack.enter_context(
+                    self._client(server, 0, counting=True)
+                )
+
+            def seconds_of(transactions: int) -> float:
+                done = []
+                for server in servers:
+                    before = server.buffers()
+                    done.append(clients[server.arm.name](transactions).seconds)
+                    if (buffers := growth(before, server.buffers())) is not None:
+                        self._buffers[server.arm.name] = buffers / transactions
+                return statistics.mean(done)
+
+            transactions, seconds = 1, seconds_of(1)
+            if seconds < _SLOW_SECONDS:  # Most of that may have gone into filling caches.
+                seconds = seconds_of(1)
+            while seconds < self.turn_seconds / 2:
+                transactions *= 3
+                seconds = seconds_of(transactions)
+        each = seconds / transactions
         self._transactions = max(round(self.turn_seconds / each), 1)
         self.turns = 4 if each < 2 * self.turn_seconds else 1
         self._warm_up = 2 * self._transactions if self.turns > 1 else int(each < _SLOW_SECONDS)
@@ -70,15 +112,6 @@ class Script:
                 raise self.error(server, str(error).partition("\n")[2], file) from error
         server.halt()
 
-    def _transaction_seconds(self, server: Server) -> float:
-        server.start_afresh()
-        with self._client(server, seed=0) as run:
-            work = run(1)
-            while work.seconds < self.turn_seconds / 2:
-                work = run(work.transactions * 3)
-        server.halt()
-        return work.seconds / work.transactions
-
     @contextlib.contextmanager
     def session(self, server: Server, seed: int) -> Iterator[Turn]:
         server.start_afresh()
@@ -86,7 +119,9 @@ class Script:
             if self._warm_up:
                 run(self._warm_up)
             server.checkpoint()  # Or warming up would have written the page images.
-            yield lambda: run(self._transactions)
+            each = self._buffers.get(server.arm.name)
+            buffers = None if each is None else each * self._transactions
+            yield lambda: run(self._transactions)._replace(buffers=buffers)
 
     def command(self, server: Server, file: Path, transactions: int, seed: int) -> list[StrPath]:
         pgbench = self._pgbench or server.cluster.installation.program("pgbench")
@@ -110,18 +145,28 @@ class Script:
             f"{self.name} failed in the arm {server.arm.name}:\n{processes.last_lines(said)}"
         )
 
+    def _gated(self, server: Server, seed: int, counting: bool) -> bytes:
+        """A timed session gets no statement of ours that it can do without.
+
+        Even `select 1` changes the layout of a backend's heap, and with it the page faults of all
+        that follows. That has made a script a fifth slower.
+        """
+        can_count = counting and server.cluster.installation.major >= 15
+        start = seeding(seed) if _SQL_WITH_RANDOM.search(self.text) else b""
+        return start + _GATE % (_REPORT_COUNTS if can_count else b"") + self.text
+
     @contextlib.contextmanager
-    def _client(self, server: Server, seed: int) -> Iterator[Callable[[int], Work]]:
-        can_flush = server.cluster.installation.major >= 15
-        gate = _GATE % (b"pg_catalog.pg_stat_force_next_flush()" if can_flush else b"")
+    def _client(
+        self, server: Server, seed: int, counting: bool = False
+    ) -> Iterator[Callable[[int], Work]]:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
             file, log = folder / "script", folder / "log"
-            file.write_bytes(seeding(seed) + gate + self.text)
+            file.write_bytes(self._gated(server, seed, counting))
             ours, theirs = map(stack.enter_context, socket.socketpair())
             command = [*self.command(server, file, _ENDLESS, seed), "--define=replay_left=-1"]
             with theirs, log.open("wb") as said:
-                stack.enter_context(
+                pgbench = stack.enter_context(
                     processes.child(
                         command,
                         stdin=theirs,
@@ -142,4 +187,5 @@ class Script:
                 return Work(transactions, time.perf_counter() - start)
 
             wait_at_gate()
+            _keep_apart(pgbench.pid, server.backends())
             yield run

@@ -22,7 +22,8 @@ StorageMethod = Literal["pglz", "lz4", "external"]
 # A new WAL file costs a server little, since it reuses old ones. Ours have none to reuse.
 _SETTINGS = workloads.QUIET | {"wal_init_zero": "off", "wal_recycle": "off"}
 _OTHER_CLIENTS = """
-    select from pg_stat_activity where backend_type = 'client backend' and pid <> pg_backend_pid()
+    select pid from pg_stat_activity
+     where backend_type = 'client backend' and pid <> pg_backend_pid()
 """
 
 
@@ -100,28 +101,33 @@ class Server:
             connection.execute(sql_file(__package__, "prewarm.sql"))
         self.wait_for_clients()
 
+    def backends(self) -> list[int]:
+        """The process ids of the sessions that tasks have open."""
+        assert self._monitor
+        return [pid for (pid,) in self._monitor.execute(_OTHER_CLIENTS)]
+
     def wait_for_clients(self) -> None:
         """Until the backends of closed sessions have ended, and so have reported their counts."""
-        assert self._monitor
-        while self._monitor.execute(_OTHER_CLIENTS).rowcount:
+        while self.backends():
             time.sleep(0.001)
 
     def checkpoint(self) -> None:
         assert self._monitor
         self._monitor.execute("checkpoint")
 
-    def counters(self) -> dict[str, int]:
-        """Totals so far: `wal_bytes`, `buffers`, and the kernel's calls under each operation."""
-        counts: dict[str, int] = {}
-        if self._monitor:
-            ((counts["wal_bytes"], buffers),) = self._monitor.execute(
-                "select (pg_current_wal_insert_lsn() - '0/0')::int8, blks_hit + blks_read"
-                " from pg_stat_database where datname = %s",
-                [self.database],
-            )
-            if self.cluster.installation.major >= 15:  # Earlier ones report them too late.
-                counts["buffers"] = buffers
-        return counts | self.kernel_calls()  # Last, since the query above may call the kernel.
+    def wal_position(self) -> int | None:
+        """None unless `start_afresh` started the server."""
+        if not self._monitor:
+            return None
+        ((position,),) = self._monitor.execute("select pg_current_wal_insert_lsn() - '0/0'")
+        return int(position)
+
+    def buffers(self) -> int | None:
+        """Hits and reads so far. None before PostgreSQL 15, which reports them too late."""
+        assert self._monitor
+        query = "select blks_hit + blks_read from pg_stat_database where datname = %s"
+        ((count,),) = self._monitor.execute(query, [self.database])
+        return int(count) if self.cluster.installation.major >= 15 else None
 
     def kernel_calls(self) -> dict[str, int]:
         """So far, by operation. Empty without a kernel."""

@@ -18,6 +18,7 @@ class Work(NamedTuple):
 
     transactions: int
     seconds: float  # The sum of their latencies.
+    buffers: float | None = None
 
 
 Turn = Callable[[], Work]
@@ -32,6 +33,11 @@ class Task(Protocol):
 
     def session(self, server: Server, seed: int) -> contextlib.AbstractContextManager[Turn]:
         """Make the server ready for a round. Only the calls of the turn are measured."""
+
+
+def growth(before: int | None, after: int | None) -> int | None:
+    """Of a counter that may be unknown."""
+    return None if before is None or after is None else after - before
 
 
 def _nothing(server: Server) -> None:
@@ -59,10 +65,10 @@ class Action:
         seeds = iter(range(seed * self.turns, (seed + 1) * self.turns))
 
         def turn() -> Work:
-            start = time.perf_counter()
+            buffers, start = server.buffers(), time.perf_counter()
             work = self.run(server, next(seeds)) or Work(1, time.perf_counter() - start)
             server.wait_for_clients()
-            return work
+            return work._replace(buffers=growth(buffers, server.buffers()))
 
         server.start_afresh()
         self.before(server)
