@@ -45,7 +45,7 @@ class Blobs:
     sizes: Array
 
     @classmethod
-    def of(cls, items: Sequence[bytes]) -> Self:
+    def of(cls, items: Sequence[bytes | bytearray]) -> Self:
         sizes = np.array([len(item) for item in items], np.int64)
         return cls(np.frombuffer(b"".join(items), np.uint8), starts(sizes), sizes)
 

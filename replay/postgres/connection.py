@@ -1,16 +1,23 @@
 """Read-only sessions on a user's server."""
 
 import contextlib
+import json
+import re
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
 import psutil
 import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Dumper, Loader
+from psycopg.types.json import set_json_loads
 
 from replay.errors import ReplayError
+from replay.postgres import conninfo, spelling
 
 _CLOCK_SLACK_SECONDS = 30
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 Connection = psycopg.Connection[Any]
 
@@ -33,17 +40,63 @@ def parameters(dsn: str) -> dict[str, str]:
         return {"dbname": dsn}
 
 
+class _NameLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        return spelling.decoded(bytes(data))
+
+
+class _BinaryNameLoader(_NameLoader):
+    format = psycopg.pq.Format.BINARY
+
+
+class _SqlAsciiDumper(Dumper):
+    def dump(self, obj: str) -> bytes:
+        return spelling.encoded(obj, "SQL_ASCII")
+
+
+def server_encoding(connection: Connection) -> str:
+    return connection.info.parameter_status("server_encoding") or ""
+
+
+def encoded(connection: Connection, query: str) -> bytes:
+    """A query that holds names, ready to be run without parameters."""
+    return spelling.encoded(query, server_encoding(connection))
+
+
+def loaded_json(data: str | bytes) -> Any:
+    text = data if isinstance(data, str) else data.decode(errors="surrogateescape")
+    return json.loads(_UNDECODED.sub(lambda byte: rf"\\x{ord(byte[0]) & 0xFF:02x}", text))
+
+
+def _session(dsn: str, client_encoding: str) -> Connection:
+    return conninfo.connect(
+        dsn,
+        autocommit=True,
+        client_encoding=client_encoding,
+        fallback_application_name="replay",
+        prepare_threshold=None,  # Poolers may not keep prepared statements.
+    )
+
+
+def _session_for_any_name(dsn: str) -> Connection:
+    """A SQL_ASCII server refuses to send a UTF-8 client any name that is not UTF-8."""
+    connection = _session(dsn, "UTF8")
+    if server_encoding(connection) == "SQL_ASCII":
+        connection.close()
+        connection = _session(dsn, "SQL_ASCII")
+        connection.adapters.register_dumper(str, _SqlAsciiDumper)
+        set_json_loads(loaded_json, connection)
+        for type_name in ("text", "name", "varchar", '"char"'):
+            connection.adapters.register_loader(type_name, _NameLoader)
+            connection.adapters.register_loader(type_name, _BinaryNameLoader)
+    return connection
+
+
 @contextlib.contextmanager
 def read_only(dsn: str) -> Iterator[Connection]:
     """Each `transaction()` of the session is read-only and has one snapshot."""
     try:
-        with psycopg.connect(
-            psycopg.conninfo.make_conninfo(**parameters(dsn)),
-            autocommit=True,
-            client_encoding="UTF8",
-            fallback_application_name="replay",
-            prepare_threshold=None,  # Poolers may not keep prepared statements.
-        ) as connection:
+        with _session_for_any_name(dsn) as connection:
             connection.read_only = True
             connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             yield connection
@@ -55,7 +108,7 @@ def postmaster_pid(dsn: str) -> int:
     with read_only(dsn) as connection:
         ((pid, started),) = connection.execute(
             "select pid, backend_start from pg_catalog.pg_stat_activity"
-            " where pid = pg_catalog.pg_backend_pid()"
+            " where pid operator(pg_catalog.=) pg_catalog.pg_backend_pid()"
         )
         with contextlib.suppress(psutil.Error):
             backend = psutil.Process(pid)

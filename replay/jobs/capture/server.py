@@ -41,9 +41,11 @@ def datums(
     budget: int,
     seed: int,
     progress: Progress,
+    *,
+    catalogs: bool = True,
 ) -> Iterator[Units]:
     if selection.allows_datums and not selection.has_lsn_range:
-        reader = TableReader(connection, summary, selection, budget, seed)
+        reader = TableReader(connection, summary, selection, budget, seed, catalogs=catalogs)
         yield from fingerprinted(reader.read(progress), summary)
     else:
         summary.searched_datums = False

@@ -1,14 +1,17 @@
-select current_setting('server_version_num')::int as version,
-       version() ~* 'x86|i[3-6]86|amd64|darwin|visual|msvc' as signed_char,
+select current_database()::text as database,
+       current_setting('server_version_num')::int as version,
+       to_json(date_trunc('second', now())) #>> '{}' as captured_at,
+       to_json(date_trunc('second', pg_stat_get_db_stat_reset_time(d.oid))) #>> '{}' as stats_since,
        current_setting('server_encoding') as encoding,
+       current_user::text as role,
+       current_setting('is_superuser')::bool as is_superuser,
+       pg_has_role(d.datdba, 'usage') as owns_database,
        coalesce((select enumvals from pg_settings where name = 'default_toast_compression'),
                 '{pglz}') as methods,
        coalesce(current_setting('default_toast_compression', true), 'pglz') as default_method,
-       has_function_privilege('pg_read_binary_file(text, bigint, bigint, boolean)', 'execute')
-           as reads_files,
-       (select n.nspname
-          from pg_extension e join pg_namespace n on n.oid = e.extnamespace
-         where e.extname = 'pageinspect' and current_setting('is_superuser')::bool)
-           as pageinspect_schema,
-       (select setting::int from pg_settings where name = 'segment_size') as pages_in_a_file,
-       current_setting('block_size')::int as block_size
+       replace(current_setting('wal_compression'), 'on', 'pglz') as wal_compression,
+       current_setting('full_page_writes')::bool as full_page_writes,
+       (select setting::int from pg_settings where name = 'checkpoint_timeout')
+           as checkpoint_seconds
+  from pg_database d
+ where d.datname = current_database()

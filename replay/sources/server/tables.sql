@@ -1,35 +1,40 @@
--- Columns that newer versions added to pg_attribute are read through jsonb.
-select (select json_agg(json_build_array(
-                   a.attnum, a.attname, a.attlen, a.attalign, a.attstorage,
-                   to_jsonb(a) ->> 'attcompression',
-                   (select proname from pg_proc where oid = t.typsend),
-                   a.attlen = -1 and not a.attisdropped and t.typstorage <> 'p'
-                       and to_jsonb(a) ->> 'attgenerated' is distinct from 'v',
-                   coalesce(has_schema_privilege(n.oid, 'usage')
-                            and has_column_privilege(c.oid, a.attnum, 'select'), false),
-                   case when a.attlen = -1 and a.atthasmissing and not a.attisdropped
-                        then array[(a.attmissingval::text::text[])[1],
-                                   format_type(a.atttypid, a.atttypmod)] end
-               ) order by a.attnum)
-          from pg_attribute a left join pg_type t on t.oid = a.atttypid
-         where a.attrelid = c.oid and a.attnum > 0),
-       format('%%I.%%I', n.nspname, c.relname), n.nspname, c.relname, c.oid,
+-- Nothing here takes a lock on a table. The columns come as one text, which partitions share.
+select c.oid, format('%%I.%%I', n.nspname, c.relname) as relation,
+       n.nspname::text as schema, c.relname::text as name, c.relkind::text as kind,
+       c.oid < 16384 as is_catalog,
+       c.relpersistence = 'p' as is_logged,
+       c.relam = 2 as is_heap,
+       pg_has_role(c.relowner, 'usage') as may_alter,
+       c.relrowsecurity and row_security_active(c.oid) as hides_rows,
+       c.reltoastrelid as toast_oid,
        case when c.reltoastrelid <> 0 and has_schema_privilege('pg_toast', 'usage')
                  and has_table_privilege(c.reltoastrelid, 'select')
-            then (select relname from pg_class where oid = c.reltoastrelid) end,
-       row_security_active(c.oid),
-       (select option_value from pg_options_to_table(c.reloptions)
-         where option_name = 'toast_tuple_target'),
-       (with recursive above(oid) as (
-            select inhparent from pg_inherits where inhrelid = c.oid
-            union select inhparent from pg_inherits join above on inhrelid = above.oid)
-        select coalesce(json_agg(json_build_array(s.nspname, p.relname)), '[]')
-          from above join pg_class p using (oid) join pg_namespace s on s.oid = p.relnamespace
-         where p.relkind = 'p'
-           and (cardinality(%(chosen)s::oid[]) = 0 or p.oid = any(%(chosen)s::oid[])))
+            then (select relname::text from pg_class where oid = c.reltoastrelid) end as toast,
+       coalesce(c.reloptions, '{}') as options,
+       case when c.relispartition
+            then (select inhparent from pg_inherits where inhrelid = c.oid) end as parent,
+       (select json_agg(json_build_array(
+                   a.attnum, a.attname, a.attlen, a.attalign, a.attstorage, a.attcompression,
+                   a.atttypid::int8,
+                   not a.attisdropped and a.attgenerated <> 'v',
+                   coalesce(has_schema_privilege(n.oid, 'usage')
+                            and has_column_privilege(c.oid, a.attnum, 'select'), false),
+                   -- The default lies in an array with a header of 24 bytes, which trim_array
+                   -- unpacks without calling any function of its type.
+                   coalesce(pg_column_size(trim_array(a.attmissingval, 0)) - 24, 0)
+               ) order by a.attnum)
+          from pg_attribute a
+         where a.attrelid = c.oid and a.attnum > 0) as attributes,
+       pg_stat_get_tuples_returned(c.oid) + pg_stat_get_tuples_fetched(c.oid) as rows_read,
+       pg_stat_get_tuples_inserted(c.oid) + pg_stat_get_tuples_updated(c.oid) as rows_written,
+       pg_stat_get_tuples_returned(c.reltoastrelid) + pg_stat_get_tuples_fetched(c.reltoastrelid)
+           + coalesce((select sum(pg_stat_get_tuples_fetched(indexrelid))::int8
+                         from pg_index where indrelid = c.reltoastrelid), 0) as chunks_read,
+       pg_stat_get_tuples_inserted(c.reltoastrelid) as chunks_written,
+       pg_stat_get_blocks_fetched(c.oid) + pg_stat_get_blocks_fetched(c.reltoastrelid)
+           as blocks_read
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
- where c.relkind in ('r', 'm') and c.relpersistence <> 't' and c.relispopulated
-   and (cardinality(%(chosen)s::oid[]) = 0 or c.oid = any(%(chosen)s::oid[]))
-   and exists (select from pg_attribute a
-                where a.attrelid = c.oid and a.attlen = -1 and a.attnum > 0)
+ where c.relkind in ('r', 'm', 'p') and c.relpersistence <> 't' and c.relispopulated
+   and (c.relkind = 'p' or %(all)s or c.oid in (select unnest(%(chosen)s::oid[])))
+   and c.relnatts > 0
  order by n.nspname, c.relname

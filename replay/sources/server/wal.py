@@ -7,6 +7,7 @@ import psycopg
 
 from replay.errors import ReplayError
 from replay.postgres.connection import Connection
+from replay.sources.server.catalog import snapshot
 from replay.system.progress import Progress
 
 _POLL_SECONDS = 0.2
@@ -14,10 +15,11 @@ _READ_BYTES = 8 << 20
 
 
 def _flushed(connection: Connection) -> int:
-    ((lsn,),) = connection.execute(
-        "select case when pg_catalog.pg_is_in_recovery() then pg_catalog.pg_last_wal_replay_lsn()"
-        " else pg_catalog.pg_current_wal_flush_lsn() end - '0/0'"
-    )
+    with snapshot(connection):
+        ((lsn,),) = connection.execute(
+            "select case when pg_is_in_recovery() then pg_last_wal_replay_lsn()"
+            " else pg_current_wal_flush_lsn() end - '0/0'"
+        )
     return int(lsn)
 
 
@@ -26,13 +28,13 @@ def _copy(connection: Connection, start: int, end: int, segment_size: int, folde
         offset = start % segment_size
         number = f"{start >> 32:08X}{start % 2**32 // segment_size:08X}"
         size = min(end - start, segment_size - offset, _READ_BYTES)
-        ((name, data),) = connection.execute(
-            "select name, pg_catalog.pg_read_binary_file('pg_wal/' || name, %s, %s, true)"
-            " from (select max(name) as name from pg_catalog.pg_ls_waldir() where name ~ "
-            "%s) newest",
-            [offset, size, f"^[0-9A-F]{{8}}{number}$"],
-            binary=True,
-        )
+        with snapshot(connection):
+            ((name, data),) = connection.execute(
+                "select name, pg_read_binary_file('pg_wal/' || name, %s, %s, true)"
+                " from (select max(name) as name from pg_ls_waldir() where name ~ %s) as newest",
+                [offset, size, f"^[0-9A-F]{{8}}{number}$"],
+                binary=True,
+            )
         if data is None or len(data) < size:
             raise ReplayError(
                 "the server recycled its WAL faster than it could be copied; raise wal_keep_size"
@@ -44,9 +46,9 @@ def _copy(connection: Connection, start: int, end: int, segment_size: int, folde
 
 def follow(connection: Connection, seconds: float, folder: Path, progress: Progress) -> int:
     """Fill `folder` with segments. Returns the LSN at which the capture starts."""
-    ((segment_size,),) = connection.execute(
-        "select pg_catalog.pg_size_bytes(pg_catalog.current_setting('wal_segment_size'))"
-    )
+    with snapshot(connection):
+        query = "select pg_size_bytes(current_setting('wal_segment_size'))"
+        ((segment_size,),) = connection.execute(query)
     start, began = _flushed(connection), time.monotonic()
     copied = (start - 1) // segment_size * segment_size
     try:
