@@ -5,7 +5,10 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
 from simd cimport HAS_CRC_INSTRUCTION, crc_u8, crc_u32, crc_u64, load_u32, load_u64
 
 cdef enum:
-    LANE = 256  # The instruction has a latency of three, so three lanes run at once.
+    LANE = 256
+    # The instruction takes three cycles. Most CPUs start one in each cycle, and Zen 5 three.
+    FEW_LANES = 3
+    MANY_LANES = 8
 
 cdef uint32_t REFLECTED_POLYNOMIAL = 0x82F63B78U
 cdef uint32_t byte_then_zeros[8][256]
@@ -38,18 +41,30 @@ cdef inline uint32_t skip_lane(uint64_t crc) noexcept nogil:
     )
 
 
+cdef inline uint32_t add_lanes(uint32_t crc, const uint8_t *data, int count) noexcept nogil:
+    """Consecutive lanes, each summed by itself so that none waits for another."""
+    cdef uint64_t sums[MANY_LANES]
+    cdef int word, lane
+    for lane in range(count):
+        sums[lane] = 0
+    for word in range(LANE // 8):
+        for lane in range(count):
+            sums[lane] = add_word(sums[lane], load_u64(data + lane * LANE + 8 * word))
+    for lane in range(count):
+        crc = skip_lane(crc) ^ <uint32_t>sums[lane]
+    return crc
+
+
 cdef uint32_t crc32c_update(uint32_t start, const uint8_t *data, size_t size) noexcept nogil:
-    cdef uint64_t crc = start, second, third
-    cdef int word
-    while size >= 3 * LANE:
-        second = third = 0
-        for word in range(LANE // 8):
-            crc = add_word(crc, load_u64(data + 8 * word))
-            second = add_word(second, load_u64(data + LANE + 8 * word))
-            third = add_word(third, load_u64(data + 2 * LANE + 8 * word))
-        crc = skip_lane(skip_lane(crc) ^ second) ^ third
-        data += 3 * LANE
-        size -= 3 * LANE
+    cdef uint64_t crc = start
+    while size >= MANY_LANES * LANE:
+        crc = add_lanes(<uint32_t>crc, data, MANY_LANES)
+        data += MANY_LANES * LANE
+        size -= MANY_LANES * LANE
+    while size >= FEW_LANES * LANE:
+        crc = add_lanes(<uint32_t>crc, data, FEW_LANES)
+        data += FEW_LANES * LANE
+        size -= FEW_LANES * LANE
     while size >= 8:
         crc = add_word(crc, load_u64(data))
         data += 8

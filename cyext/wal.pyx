@@ -1,8 +1,13 @@
 """Walk WAL pages: reassemble records, check them, and list their page images."""
 
 cimport cython
+from cpython.exc cimport PyErr_SetFromErrno
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy
+from posix.stdlib cimport posix_memalign
+from posix.types cimport off_t
+from posix.unistd cimport pread
 
 from simd cimport load_u16, load_u32, load_u64, seldom
 from unit cimport (
@@ -55,6 +60,7 @@ cdef enum:
     OVERWRITES_RECORD_UP_TO_18 = 8
     OVERWRITES_RECORD_SINCE_19 = 4
 
+    READ_BYTES = 128 << 10  # Stays in the core's cache between the read and the checksum.
     LARGEST_RECORD = 1 << 30
     RMGR_XLOG = 0
     RMGR_TRANSACTION = 1
@@ -181,14 +187,45 @@ cdef class Walker:
 
     def feed(self, const uint8_t[::1] pages):
         """Walk whole pages; only the very last may be short. True if more are wanted."""
-        cdef size_t position = 0, size = pages.shape[0]
         with nogil:
-            while position < size and self.stop == RUNNING and not self.assembly.failed:
-                self.walk_page(&pages[position], min(size - position, <size_t>PAGE_SIZE))
-                position += PAGE_SIZE
+            self.walk_pages(&pages[0], pages.shape[0])
+        return self.wants_more()
+
+    def feed_from(self, int descriptor, off_t start, size_t size):
+        """Like `feed`, from a range of a file. Also returns how many bytes were read.
+
+        The GIL is given up once for all of it, so that threads do not queue for it at each block.
+        """
+        cdef size_t done = 0, wanted
+        cdef ssize_t count = 0
+        cdef uint8_t *block
+        if posix_memalign(<void **>&block, PAGE_SIZE, READ_BYTES):
+            raise MemoryError
+        with nogil:
+            while done < size and self.stop == RUNNING:
+                wanted = min(size - done, <size_t>READ_BYTES)
+                count = pread(descriptor, block, wanted, start + done)
+                if count < 0:
+                    break
+                self.walk_pages(block, count)
+                done += count
+                if <size_t>count < wanted:
+                    break
+            free(block)
+        if count < 0:
+            PyErr_SetFromErrno(OSError)
+        return self.wants_more(), done
+
+    cdef bint wants_more(self) except -1:
         if self.assembly.failed or self.relations.rows.failed or self.checkpoint_rows.failed:
             raise MemoryError
         return self.stop == RUNNING
+
+    cdef void walk_pages(self, const uint8_t *pages, size_t size) noexcept nogil:
+        cdef size_t position = 0
+        while position < size and self.stop == RUNNING and not self.assembly.failed:
+            self.walk_page(pages + position, min(size - position, <size_t>PAGE_SIZE))
+            position += PAGE_SIZE
 
     def finish(self):
         """Say that no page follows."""

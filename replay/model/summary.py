@@ -63,11 +63,11 @@ class Summary:
 
     def add(self, units: Units) -> None:
         rows = units.rows
-        weights = rows["weight"]
+        weights = rows["weight"].copy()  # Adjacent, since it is read several times.
         self.estimated |= bool((weights != 1).any())
         shape = (len(units.origins) or 1, len(Kind), len(Method))
         codes = np.ravel_multi_index((rows["origin"], rows["kind"], rows["method"]), shape)
-        marked = (rows["marks"] & mark != 0 for mark in (Mark.inferred, Mark.rebuilt))
+        marked = (rows["marks"] & mark.value != 0 for mark in (Mark.inferred, Mark.rebuilt))
         amounts = (1, units.stored_sizes, rows["raw_size"], *marked)
         sums = np.array([np.bincount(codes, weights * amount) for amount in amounts])
         used = np.flatnonzero(sums[0])

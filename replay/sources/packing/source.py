@@ -126,6 +126,12 @@ class Source:
             return self.window[1] if self.window else os.fstat(file.fileno()).st_size
 
     @contextlib.contextmanager
+    def descriptor(self) -> Iterator[tuple[int, int]]:
+        """That of the open file, and the offset at which the stored bytes start."""
+        with self.naming_errors(), self._open_file() as file:
+            yield file.fileno(), self.window[0] if self.window else 0
+
+    @contextlib.contextmanager
     def open(self) -> Iterator[io.RawIOBase]:
         """The unpacked content. Errors in reading it become UnreadableError."""
         with self.naming_errors(), self._open_file() as file:

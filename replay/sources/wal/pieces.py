@@ -179,6 +179,9 @@ def pieces_of(source: Source, header: Header, offset: int = 0) -> Iterator[Piece
         end = next((edge for edge in edges if segment_at(edge)), size)
         yield Piece(source, offset, end - offset, header)
         offset = end
+    elif size - offset == header.segment_size:  # The usual file needs no further look.
+        yield Piece(source, offset, header.segment_size, header)
+        return
     while offset < size and (start := segment_at(offset)):
         end = following = offset + start.segment_size
         if end != size and not segment_at(end):

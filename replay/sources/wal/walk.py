@@ -20,7 +20,7 @@ from replay.system import cpu
 
 CLEAN_STOPS = (Stop.RANGE_DONE, Stop.SWITCH)
 
-_BLOCK = 512 << 10  # Stays in the core's cache between the read and the checksum.
+_BLOCK = 512 << 10
 _SEARCH_WINDOW = 16 << 20
 
 
@@ -65,6 +65,10 @@ class Walk:
     images: Units
 
 
+def _shrank(piece: Piece, read: int) -> InputError:
+    return InputError(f"{piece.source.label}: shrank to {piece.offset + read} bytes as it was read")
+
+
 def piece_blocks(piece: Piece, size: int, start: int = 0) -> Iterator[memoryview]:
     source, read = piece.source, start
     # A packed file is read to its end, where its own checksum is.
@@ -78,7 +82,7 @@ def piece_blocks(piece: Piece, size: int, start: int = 0) -> Iterator[memoryview
                 )
             yield block
     if read < piece.length and not source.packed:
-        raise InputError(f"{source.label}: shrank to {piece.offset + read} bytes as it was read")
+        raise _shrank(piece, read)
 
 
 def new_walker(task: WalkTask) -> Walker:
@@ -98,23 +102,38 @@ def new_walker(task: WalkTask) -> Walker:
     )
 
 
-def _feed(walker: Walker, piece: Piece, size: int, *, to_the_end: bool = False) -> bool:
-    """Whether the walker can go on in the next piece."""
+def _feed_plain(walker: Walker, piece: Piece) -> bool:
+    with piece.source.descriptor() as (descriptor, start):
+        wanted, read = walker.feed_from(descriptor, start + piece.offset, piece.length)
+    if read < piece.length and (wanted or walker.stop == Stop.CUT):
+        raise _shrank(piece, read)
+    return wanted
+
+
+def _feed_packed(walker: Walker, piece: Piece, *, is_own: bool) -> bool:
+    """A task reads its own file to the end, where the checksum of its packing is."""
     read, wanted = 0, True
-    for block in piece_blocks(piece, size):
+    for block in piece_blocks(piece, _BLOCK if is_own else 2 * PAGE_SIZE):
         read += len(block)
         wanted = walker.feed(block)
-        if not wanted and not to_the_end:
+        if not wanted and not is_own:
             break
     return wanted and read == piece.length
 
 
+def _feed(walker: Walker, piece: Piece, *, is_own: bool) -> bool:
+    """Whether the walker can go on in the next piece."""
+    if piece.source.packed:
+        return _feed_packed(walker, piece, is_own=is_own)
+    return _feed_plain(walker, piece)
+
+
 def _walked(task: WalkTask) -> Walker:
-    walker, piece = new_walker(task), task.piece
-    goes_on = _feed(walker, piece, _BLOCK, to_the_end=piece.source.packed)
+    walker = new_walker(task)
+    goes_on = _feed(walker, task.piece, is_own=True)
     with contextlib.suppress(VanishedError):
         for following in task.following:
-            goes_on = goes_on and _feed(walker, following, 2 * PAGE_SIZE)
+            goes_on = goes_on and _feed(walker, following, is_own=False)
     walker.finish()
     return walker
 

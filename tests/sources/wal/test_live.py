@@ -11,7 +11,7 @@ import replay
 from replay.errors import InputError
 from replay.jobs.scan.result import scan_result
 from replay.postgres.cluster import temporary_cluster
-from replay.sources.wal import walk
+from replay.sources.packing.source import Source
 from replay.trace.reading import Reading, open_input
 from tests.sources.wal_helpers import WAL, copied, figures, ours, written
 from tests.support import PAGE, records_in_page, repair_checksum
@@ -71,15 +71,15 @@ def test_a_page_that_grows_between_any_two_reads_is_no_damage(tmp_path, monkeypa
 
     def receive_a_record():
         old_bytes = struct.pack("<I", 2 * PAGE)
-        return written(tmp_path, (WAL[: ends.pop(0)] + old_bytes).ljust(len(WAL), b"\0"))
+        return written(tmp_path, (WAL[: ends.pop(0) if ends[1:] else ends[0]] + old_bytes).ljust(len(WAL), b"\0"))
 
-    def blocks_after_a_record(*arguments, original=walk.piece_blocks):
+    def open_after_a_record(source, original=Source._open_file):
         receive_a_record()
-        return original(*arguments)
+        return original(source)
 
     segment = receive_a_record()
     before = ours(segment)[0]
-    monkeypatch.setattr(walk, "piece_blocks", blocks_after_a_record)
+    monkeypatch.setattr(Source, "_open_file", open_after_a_record)
     assert ours(segment)[0] > before
 
 
