@@ -19,6 +19,7 @@ from replay.sources.packing.source import Source, UnreadableError, VanishedError
 from replay.sources.packing.spool import Spool
 from replay.sources.wal.files import WalFiles
 from replay.sources.wal.plan import WalPlan
+from replay.system import outputs
 from replay.system.files import StrPath
 
 _DEEPEST_PACKING = 4
@@ -200,8 +201,12 @@ class _Sorter:
             seen = content.look_at_file(file.source, file.name)
             size = file.source.stored_size()
         except UnreadableError as error:
+            outputs.note_input(file.source.path)
             self._pass_over_unreadable(file, error)
             return
+        # JSON is never an input here. It may be the result of the last run, to be replaced now.
+        if seen.content is not Content.UNKNOWN or not seen.head.startswith(b"{"):
+            outputs.note_input(file.source.path)
         # WAL may follow zeros under any name, and a look at a file on disk costs no room.
         may_hide_wal = seen.content is Content.ZEROS and not file.is_named_as_companion
         if _is_wanted(file, seen) or may_hide_wal:

@@ -11,7 +11,6 @@ from replay.errors import InputError
 from replay.model.text import some_of, valid_text
 from replay.sources.packing.codecs import PLAIN, SUFFIXES
 from replay.sources.packing.source import Source
-from replay.system import outputs
 from replay.system.files import StrPath
 
 _ENCRYPTED_SUFFIXES = ["gpg", "pgp", "age", "enc", "aes", "lzo"]
@@ -21,7 +20,7 @@ _HISTORY = re.compile(r"([0-9a-f]{8})\.history" + _SUFFIXES, re.IGNORECASE)
 _RELATION = re.compile(r"[1-9]\d{0,9}(\.\d{1,5})?" + _SUFFIXES, re.IGNORECASE)
 _COMPANION = re.compile(
     r"[0-9a-f]{8,24}\..*(backup|done|ready|summary|error|ok)(\.\w+)?"
-    r"|\d+_(fsm|vm|init)(\.\w+)*|archive\.info(\.copy)?|xlog\.db|\._.*",
+    r"|\d+_(fsm|vm|init)(\.\w+)*|archive\.info(\.copy)?|xlog\.db|xlogtemp\.\d+|\._.*",
     re.IGNORECASE,
 )
 _WAL_FOLDER = re.compile(r"pg_wal|pg_xlog|wals|wal_005|[0-9a-f]{16}", re.IGNORECASE)
@@ -98,7 +97,6 @@ def list_files(paths: Sequence[StrPath], passed_over: list[str]) -> Iterator[Fil
                 inside = (inner for inner in path.iterdir() if inner.name != "lost+found")
                 stack += [(inner, False) for inner in sorted(inside, reverse=True)]
             elif stat.S_ISREG(status.st_mode):
-                outputs.note_input(path)
                 yield _file(path, named_by_user, status.st_ino)
             elif named_by_user:
                 label = valid_text(str(path))

@@ -12,6 +12,7 @@ from replay.model.summary import Summary
 from replay.model.units import LARGEST_UNIT, Kind, Origin, Units
 from replay.sources.listing import File
 from replay.sources.protocol import Request, add_fingerprint
+from replay.system import outputs
 
 WHOLE = 0
 _BLOCK = 4 << 20
@@ -60,6 +61,8 @@ class RawSource:
     slice_size: int
 
     def units(self, request: Request, summary: Summary) -> Iterator[Units]:
+        for file in self.files:
+            outputs.note_input(file.source.path)
         for file in self.files:
             for units in _read(file, self.slice_size):
                 add_fingerprint(units, summary)

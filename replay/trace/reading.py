@@ -21,6 +21,7 @@ from replay.sources.protocol import Request, UnitSource, add_fingerprint
 from replay.sources.wal.plan import WalPlan
 from replay.sources.wal.read import WalSource
 from replay.system.files import StrPath
+from replay.system.outputs import Guard
 from replay.trace.source import TraceSource, check_distinct
 from replay.trace.trace import Trace
 
@@ -151,5 +152,6 @@ def read(
     dsn: str | None = None,
 ) -> Trace:
     """Every selected unit of any input, in memory. The server of `dsn` names its relations."""
-    with open_input(source, Reading(selection, slice_size, datums, executor, dsn)) as opened:
-        return Trace(Units.join(list(opened.batches())), opened.summary)
+    guard = source.guard if isinstance(source, Trace) else Guard()
+    with guard, open_input(source, Reading(selection, slice_size, datums, executor, dsn)) as opened:
+        return Trace(Units.join(list(opened.batches())), opened.summary, guard)

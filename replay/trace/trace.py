@@ -1,6 +1,6 @@
 """A trace: units, and a summary of the input that they came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from replay.kernels import codecs
 from replay.model.summary import Summary
 from replay.model.units import PAGE_SIZE, Kind, Units
 from replay.system.files import StrPath
+from replay.system.outputs import Guard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 class Trace:
     units: Units
     summary: Summary
+    guard: Guard = field(default_factory=Guard, compare=False)  # Knows the files that were read.
 
     def __len__(self) -> int:
         return len(self.units)
@@ -71,4 +73,5 @@ class Trace:
     def save(self, path: StrPath) -> None:
         from replay.trace import trace_file
 
-        trace_file.write(path, [self.units], self.summary)
+        with self.guard:
+            trace_file.write(path, [self.units], self.summary)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import random
 import resource
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import replay
-from replay.errors import InputError
+from replay.errors import InputError, ReplayError
 from replay.model.sampling import Sampler
 from replay.model.summary import Summary
 from replay.model.units import Units
@@ -141,6 +142,25 @@ def test_an_input_is_never_replaced(tmp_path):
     for given in (tmp_path / "link", tmp_path):
         assert "replace an input" in cli("capture", given, "-o", tmp_path / "wal", status=2).stderr
         assert "replace an input" in cli("bench", given, "-o", tmp_path / "wal", status=2).stderr
+
+
+def test_a_trace_is_not_saved_over_what_it_was_read_from(tmp_path):
+    (tmp_path / "t").write_bytes(TRACE.read_bytes())
+    part = replay.read(replay.read(tmp_path), replay.Selection(kinds="page_image"))
+    with pytest.raises(ReplayError, match="replace an input"):
+        part.save(tmp_path / "t")
+    assert (tmp_path / "t").read_bytes() == TRACE.read_bytes()
+
+
+@pytest.mark.parametrize("slice_size", [None, "8k"])
+def test_json_in_a_folder_is_an_input_only_as_a_raw_payload(tmp_path, slice_size):
+    (tmp_path / "wal").write_bytes(SEGMENT.read_bytes())
+    (tmp_path / "a.json").write_text("{}")
+    refusal = pytest.raises(ReplayError, match="replace an input")
+    with refusal if slice_size else contextlib.nullcontext():
+        reading = replay.Reading(slice_size=slice_size)
+        replay.capture_files(tmp_path, tmp_path / "a.json", reading=reading)
+    assert ((tmp_path / "a.json").read_bytes() == b"{}") == bool(slice_size)
 
 
 def sample(batches, budget, seed=0, **options):

@@ -43,9 +43,9 @@ def capture_files(
     reading = (reading or Reading()).with_dsn(dsn)
     with (
         Guard(output),
-        open_input(source, replace(reading, datums=reading.datums is not False)) as stream,
+        open_input(source, replace(reading, datums=reading.datums is not False)) as opened,
     ):
-        batches = stream.batches()
+        batches = opened.batches()
         return write_trace(
-            output, _sampled(batches, budget, seed) if budget else batches, stream.summary
+            output, _sampled(batches, budget, seed) if budget else batches, opened.summary
         )

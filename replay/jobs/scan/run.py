@@ -23,7 +23,7 @@ def scan(
 
 
 def summarise(source: Paths | Trace, reading: Reading) -> ScanResult:
-    with open_input(source, reading) as stream:
-        for _ in stream.batches(keep_bytes=False):
+    with open_input(source, reading) as opened:
+        for _ in opened.batches(keep_bytes=False):
             pass
-        return scan_result(stream.summary)
+        return scan_result(opened.summary)

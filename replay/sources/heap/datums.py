@@ -195,6 +195,7 @@ class DatumMerger:
                     continue
                 self._toast_relations.add(value.origin)
                 del self._pointers[key]
+                value.chunks.clear()  # A value may take a gigabyte.
             self._keep_only(value_id, unresolved)
 
     def _by_trial(self, value: _Value) -> _Resolved | None:

@@ -83,6 +83,14 @@ class Chain:
         if walked.last_read > self.last_read:
             self.last_read, self._stopped = walked.last_read, walked
 
+    def lose_records_before(self, piece: Piece, walked: Walk) -> None:
+        """The file that held them has vanished."""
+        self.gaps.append(
+            f"after {format_lsn(self.last_read)} and before {format_lsn(walked.first_read)}, where "
+            "a file was recycled during the run"
+        )
+        self._run_start, self.last_read, self._stopped = piece.lsn, 0, None
+
     def is_left_over(self, piece: Piece, walked: Walk) -> bool:
         """A standby fills a recycled page bit by bit, so an old record may follow the new bytes."""
         is_alone = walked.first_read != 0 and walked.first_read == walked.last_read

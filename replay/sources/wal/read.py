@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from replay.errors import InputError
 from replay.model.selection import in_lsn_range
@@ -16,6 +17,7 @@ from replay.sources.packing.source import VanishedError
 from replay.sources.protocol import Request
 from replay.sources.wal.chain import Chain
 from replay.sources.wal.page_size import check_page_size
+from replay.sources.wal.pieces import Piece
 from replay.sources.wal.plan import WalPlan
 from replay.sources.wal.walk import CLEAN_STOPS, Walk, WalkTask, walk
 from replay.system.parallel import ordered_map
@@ -77,6 +79,17 @@ def _walk_if_there(task: WalkTask) -> Walk | None:
         return None
 
 
+def _catch_up(chain: Chain, unfinished: WalkTask, piece: Piece, walked: Walk) -> Iterator[Walk]:
+    """A running server may have finished a record, or recycled its file, between two walks."""
+    start, end = unfinished.lsns
+    if rest := _walk_if_there(replace(unfinished, lsns=(max(start, chain.last_read + 1), end))):
+        chain.catch_up(rest)
+        yield rest
+    files = [each.source.path for each in (unfinished.piece, *unfinished.following)]
+    if chain.misses_records_before(walked) and not all(map(Path.exists, files)):
+        chain.lose_records_before(piece, walked)
+
+
 @dataclass(frozen=True)
 class WalSource:
     plan: WalPlan
@@ -109,11 +122,7 @@ class WalSource:
                 page_size_is_checked = True
             chain.enter(task.piece)
             if unfinished and chain.misses_records_before(walked):
-                # A running server has finished the record between the two walks.
-                lsns = (max(request.lsns[0], chain.last_read + 1), request.lsns[1])
-                if rest := _walk_if_there(replace(unfinished, lsns=lsns)):
-                    chain.catch_up(rest)
-                    yield rest
+                yield from _catch_up(chain, unfinished, task.piece, walked)
             if chain.is_left_over(task.piece, walked):
                 continue
             chain.add(task.piece, walked)

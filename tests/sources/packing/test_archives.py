@@ -52,7 +52,7 @@ PACKERS = {
     "snappy": ("snappy", "snappy", lambda data: bytes(cramjam.snappy.compress(data))),
     "brotli": ("brotli", "br", lambda data: brotli.compress(data, quality=1)),
 }
-SLOW_CODECS = ("bzip2", "xz", "lzma")
+SLOW_CODECS = ("bzip2", "xz", "lzma", "long zstd")
 PACKINGS = [
     pytest.param(*packer, id=name, marks=[pytest.mark.slow] if name in SLOW_CODECS else [])
     for name, packer in PACKERS.items()

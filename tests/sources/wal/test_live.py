@@ -71,7 +71,10 @@ def test_a_page_that_grows_between_any_two_reads_is_no_damage(tmp_path, monkeypa
 
     def receive_a_record():
         old_bytes = struct.pack("<I", 2 * PAGE)
-        return written(tmp_path, (WAL[: ends.pop(0) if ends[1:] else ends[0]] + old_bytes).ljust(len(WAL), b"\0"))
+        return written(
+            tmp_path,
+            (WAL[: ends.pop(0) if ends[1:] else ends[0]] + old_bytes).ljust(len(WAL), b"\0"),
+        )
 
     def open_after_a_record(source, original=Source._open_file):
         receive_a_record()
@@ -114,6 +117,25 @@ def test_a_record_that_is_finished_between_two_walks_counts_once(segments, tmp_p
 
     scan = scan_with_a_change(files[: last + 1], lambda: None, FinishingTheRecord())
     assert figures(scan) == ours(segments[: last + 1])
+
+
+def test_a_file_that_is_gone_when_the_walk_before_it_needs_it_leaves_a_gap(few, tmp_path):
+    first, second = copied(few[:2], tmp_path)
+    content = second.read_bytes()
+
+    class ThereOnlyForItsOwnWalk(Executor):
+        def submit(self, function, task):
+            if task.piece.source.path == second:
+                second.write_bytes(content)
+            done = Future()
+            done.set_result(function(task))
+            if task.piece.source.path == second:
+                second.unlink()
+            return done
+
+    wal = scan_with_a_change(tmp_path, second.unlink, ThereOnlyForItsOwnWalk())["wal"]
+    assert wal["records"] == ours(first)[0] + ours(few[1])[0] == ours(few[:2])[0] - 1
+    assert "recycled during the run" in wal["gaps"][0]
 
 
 def scans_under_load(postgres, seconds):
