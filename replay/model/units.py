@@ -110,7 +110,8 @@ class Units:
     def stored_sizes(self) -> Array:
         """As pg_waldump counts a page image, and pg_column_size a datum."""
         rows = self.rows
-        return header_bytes(rows["kind"], rows["method"] != Method.none) + rows["stream_size"]
+        headers = header_bytes(rows["kind"], rows["method"] != Method.none)
+        return np.asarray(headers + rows["stream_size"])
 
     @property
     def is_sample(self) -> bool:
