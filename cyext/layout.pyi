@@ -1,3 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
 from typing_extensions import Buffer
 
 PAGE_SIZE: int
@@ -9,5 +12,8 @@ METHOD_NONE: int
 METHOD_PGLZ: int
 METHOD_LZ4: int
 METHOD_ZSTD: int
+INFERRED: int
+REBUILT: int
 
 def unit_row() -> Buffer: ...
+def add_up(rows: NDArray[Any], header_bytes: NDArray[Any], sums: NDArray[Any]) -> None: ...

@@ -20,6 +20,10 @@ cdef enum Method:
     METHOD_LZ4 = 2
     METHOD_ZSTD = 3
 
+cdef enum Mark:
+    INFERRED = 1
+    REBUILT = 2
+
 cdef struct Unit:
     uint64_t offset
     uint64_t lsn

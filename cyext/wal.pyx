@@ -2,78 +2,47 @@
 
 cimport cython
 from cpython.exc cimport PyErr_SetFromErrno
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
 from posix.stdlib cimport posix_memalign
 from posix.types cimport off_t
 from posix.unistd cimport pread
 
 from simd cimport load_u16, load_u32, load_u64, seldom
-from unit cimport (
-    PAGE_IMAGE,
-    PAGE_SIZE,
-    RMGR_HEAP,
-    RMGR_HEAP2,
-    CrcFunction,
-    Growing,
-    HeapRecord,
-    Unit,
-    append,
-    drain,
-    release,
-)
-from wal_accounts cimport (
-    NO_RELATION,
-    Account,
-    Relation,
-    Relations,
-    close_relations,
-    open_relations,
-    relation_at,
-    relation_count,
-    row_of,
+from unit cimport PAGE_SIZE, CrcFunction, Growing, append, drain, release
+from wal_accounts cimport NO_RELATION, Relation, open_relations, relation_at, relation_count
+from wal_page cimport (
+    CONTINUES_RECORD,
+    HAS_LONG_HEADER,
+    OVERWRITES_RECORD_SINCE_19,
+    OVERWRITES_RECORD_UP_TO_18,
+    PAGE_ADDRESS,
+    PAGE_FLAGS,
+    PAGE_OWED,
+    PAGE_TIMELINE,
+    SHORT_HEADER,
+    LaterSearch,
+    aligned,
+    crc_matches,
+    find_later_wal,
+    header_size,
 )
 from wal_record cimport (
-    RECORD_CRC,
     RECORD_HEADER,
     RECORD_INFO,
     RECORD_PREVIOUS,
     RECORD_RMGR,
-    RECORD_XID,
     Block,
     Layout,
     image_fits_page,
     parse_record,
 )
+from wal_tally cimport RMGR_COUNT, RMGR_XLOG, Checkpoint, Tally, close_tally, count_record
 
 cdef enum:
-    PAGE_FLAGS = 2
-    PAGE_TIMELINE = 4
-    PAGE_ADDRESS = 8
-    PAGE_OWED = 16
-    SHORT_HEADER = 24
-    LONG_HEADER = 40
-
-    CONTINUES_RECORD = 1
-    HAS_LONG_HEADER = 2
-    OVERWRITES_RECORD_UP_TO_18 = 8
-    OVERWRITES_RECORD_SINCE_19 = 4
-
     READ_BYTES = 128 << 10  # Stays in the core's cache between the read and the checksum.
     LARGEST_RECORD = 1 << 30
-    RMGR_XLOG = 0
-    RMGR_TRANSACTION = 1
-    RMGR_COUNT = 256
-    XLOG_CHECKPOINT_SHUTDOWN = 0x00
-    XLOG_CHECKPOINT_ONLINE = 0x10
     XLOG_SWITCH = 0x40
-    XACT_COMMIT = 0x00
-    XACT_COMMIT_PREPARED = 0x30
-
-    SMALLEST_CHECKPOINT = 80
-    CHECKPOINT_FULL_PAGE_WRITES = 16
-    CHECKPOINT_TIME_FROM_END = 24  # The fields before it differ by version; those after it do not.
 
 # Why a walk is over.
 cpdef enum Stop:
@@ -90,41 +59,6 @@ cpdef enum Stop:
     BAD_CRC
     BAD_LAYOUT
 
-# Totals of the records in the counted LSN range.
-cdef struct Counts:
-    uint64_t records
-    uint64_t record_bytes
-    uint64_t padded_bytes
-    uint64_t first_lsn
-    uint64_t last_lsn
-    uint64_t fingerprint
-
-cdef struct CommitSpan:
-    uint64_t first_lsn
-    uint64_t last_lsn
-    int64_t first_time
-    int64_t last_time
-
-cdef struct Checkpoint:
-    uint64_t lsn
-    uint64_t redo_lsn
-    int64_t time
-    bint shutdown
-    bint full_page_writes
-
-
-cdef inline size_t aligned(size_t position) noexcept nogil:
-    return (position + 7) & ~<size_t>7
-
-
-cdef inline size_t header_size(const uint8_t *page) noexcept nogil:
-    return LONG_HEADER if load_u16(page + PAGE_FLAGS) & HAS_LONG_HEADER else SHORT_HEADER
-
-
-cdef inline bint crc_matches(CrcFunction crc, const uint8_t *record, size_t size) noexcept nogil:
-    cdef uint32_t body = crc(0xFFFFFFFFU, record + RECORD_HEADER, size - RECORD_HEADER)
-    return ~crc(body, record, RECORD_CRC) == load_u32(record + RECORD_CRC)
-
 
 @cython.final
 cdef class Walker:
@@ -137,21 +71,17 @@ cdef class Walker:
     cdef int major
     cdef uint32_t magic, overwrite_flag
     cdef uint64_t segment_size, start, end, count_from, count_to
-    cdef bint keep_images, keep_heap_records, keep_records
     cdef bint synchronised  # A record boundary has been seen.
     cdef uint64_t page_lsn, record_lsn
     cdef size_t expected_size  # Of the record in `assembly`; 0 between records.
-    cdef Growing assembly, images, heap_records, payload, whole_records, checkpoint_rows
-    cdef Relations relations
-    cdef Account by_rmgr[RMGR_COUNT]
+    cdef Growing assembly
+    cdef Tally tally
     cdef Block telling_block  # An image that shows the size of the server's data pages.
     cdef Growing telling_stream
 
     cdef readonly Stop stop
     cdef readonly uint32_t timeline
     cdef readonly uint64_t stop_lsn, first_link, first_read, last_read, read_end
-    cdef readonly Counts counts
-    cdef readonly CommitSpan commits
 
     def __init__(
         self, uintptr_t crc, int major, uint32_t magic, uint64_t segment_size,
@@ -170,20 +100,23 @@ cdef class Walker:
         self.end = end
         self.count_from = count_from
         self.count_to = count_to
-        self.keep_images = keep_images
-        self.keep_heap_records = keep_heap_records
-        self.keep_records = keep_records
-        open_relations(&self.relations)
+        self.tally.keep_images = keep_images
+        self.tally.keep_heap_records = keep_heap_records
+        self.tally.keep_records = keep_records
+        open_relations(&self.tally.relations)
 
     def __dealloc__(self):
         release(&self.assembly)
-        release(&self.images)
-        release(&self.heap_records)
-        release(&self.payload)
-        release(&self.checkpoint_rows)
         release(&self.telling_stream)
-        close_relations(&self.relations)
-        release(&self.whole_records)
+        close_tally(&self.tally)
+
+    @property
+    def counts(self):
+        return self.tally.counts
+
+    @property
+    def commits(self):
+        return self.tally.commits
 
     def feed(self, const uint8_t[::1] pages):
         """Walk whole pages; only the very last may be short. True if more are wanted."""
@@ -217,7 +150,8 @@ cdef class Walker:
         return self.wants_more(), done
 
     cdef bint wants_more(self) except -1:
-        if self.assembly.failed or self.relations.rows.failed or self.checkpoint_rows.failed:
+        cdef Tally *tally = &self.tally
+        if self.assembly.failed or tally.relations.rows.failed or tally.checkpoints.failed:
             raise MemoryError
         return self.stop == RUNNING
 
@@ -234,7 +168,8 @@ cdef class Walker:
 
     def take(self):
         """What was listed since the last call: images, heap records, and the bytes of both."""
-        return drain(&self.images), drain(&self.heap_records), drain(&self.payload)
+        cdef Tally *tally = &self.tally
+        return drain(&tally.images), drain(&tally.heap_records), drain(&tally.payload)
 
     def relation_accounts(self):
         """Each relation's name and account. The `origin` of an image is its place in this list.
@@ -244,8 +179,8 @@ cdef class Walker:
         cdef Relation *relation
         cdef uint32_t row
         accounts = []
-        for row in range(relation_count(&self.relations)):
-            relation = relation_at(&self.relations, row)
+        for row in range(relation_count(&self.tally.relations)):
+            relation = relation_at(&self.tally.relations, row)
             name = "" if row == NO_RELATION else (
                 f"{relation.locator.tablespace}/{relation.locator.database}/"
                 f"{relation.locator.file_number}"
@@ -256,13 +191,15 @@ cdef class Walker:
     def rmgr_accounts(self):
         cdef int rmgr
         return [
-            (rmgr, self.by_rmgr[rmgr]) for rmgr in range(RMGR_COUNT) if self.by_rmgr[rmgr].records
+            (rmgr, self.tally.by_rmgr[rmgr])
+            for rmgr in range(RMGR_COUNT)
+            if self.tally.by_rmgr[rmgr].records
         ]
 
     def checkpoints(self):
-        cdef Checkpoint *rows = <Checkpoint *>self.checkpoint_rows.data
+        cdef Checkpoint *rows = <Checkpoint *>self.tally.checkpoints.data
         cdef size_t index
-        return [rows[index] for index in range(self.checkpoint_rows.size // sizeof(Checkpoint))]
+        return [rows[index] for index in range(self.tally.checkpoints.size // sizeof(Checkpoint))]
 
     def telling_image(self):
         """The image that did not fit a page, or else the first: its stream, method and hole."""
@@ -276,7 +213,7 @@ cdef class Walker:
 
     def take_records(self):
         """The counted records since the last call, end to end, without page headers or padding."""
-        return drain(&self.whole_records)
+        return drain(&self.tally.whole_records)
 
     cdef inline void halt(self, Stop why, uint64_t lsn) noexcept nogil:
         self.stop = why
@@ -360,6 +297,7 @@ cdef class Walker:
         return aligned(position + owed)
 
     cdef inline void accept(self, const uint8_t *record, size_t size, uint64_t end) noexcept nogil:
+        """Check a whole record, and count it."""
         cdef Layout layout
         cdef uint64_t lsn = self.record_lsn, link = load_u64(record + RECORD_PREVIOUS)
         cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO]
@@ -383,7 +321,7 @@ cdef class Walker:
         if seldom(rmgr == RMGR_XLOG and info & 0xF0 == XLOG_SWITCH):
             self.halt(SWITCH, lsn)
         if self.count_from <= lsn < self.count_to:
-            self.count(record, size, &layout)
+            count_record(&self.tally, lsn, record, size, &layout)
 
     cdef bint check_images(self, Layout *layout) noexcept nogil:
         cdef const uint8_t *payload = layout.payload
@@ -403,151 +341,13 @@ cdef class Walker:
             payload += block.image_size + block.data_size
         return True
 
-    cdef inline void count(self, const uint8_t *record, size_t size, Layout *layout) noexcept nogil:
-        cdef uint64_t lsn = self.record_lsn, image_bytes = 0
-        cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO], row = NO_RELATION
-        cdef const uint8_t *main = record + size - layout.main_size
-        cdef Account *account
-        if seldom(self.counts.records == 0):
-            self.counts.first_lsn = lsn
-        self.counts.last_lsn = lsn
-        self.counts.records += 1
-        self.counts.record_bytes += size
-        self.counts.padded_bytes += aligned(size)
-        self.counts.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
-        if seldom(self.keep_records):
-            append(&self.whole_records, record, size)
-        if layout.has_image:
-            image_bytes = self.list_images(layout)
-            self.by_rmgr[rmgr].image_bytes += image_bytes
-        self.by_rmgr[rmgr].records += 1
-        self.by_rmgr[rmgr].bytes += size
-        if layout.block_count:
-            row = row_of(&self.relations, layout.blocks[0].locator)
-        account = &relation_at(&self.relations, row).account
-        account.records += 1
-        account.bytes += size - image_bytes
-        if rmgr == RMGR_TRANSACTION:
-            if info & 0x70 in (XACT_COMMIT, XACT_COMMIT_PREPARED) and layout.main_size >= 8:
-                self.note_commit(<int64_t>load_u64(main))
-        elif seldom(rmgr == RMGR_XLOG):
-            if info & 0xF0 in (XLOG_CHECKPOINT_SHUTDOWN, XLOG_CHECKPOINT_ONLINE):
-                self.note_checkpoint(main, layout.main_size, info & 0xF0)
-        elif self.keep_heap_records and rmgr in (RMGR_HEAP, RMGR_HEAP2):
-            self.list_heap_record(record, size, layout)
-
-    cdef inline void note_commit(self, int64_t time) noexcept nogil:
-        if self.commits.first_lsn == 0:
-            self.commits.first_lsn = self.record_lsn
-            self.commits.first_time = time
-        self.commits.last_lsn = self.record_lsn
-        self.commits.last_time = time
-
-    cdef void note_checkpoint(
-        self, const uint8_t *main, size_t size, uint32_t operation
-    ) noexcept nogil:
-        cdef Checkpoint row
-        if size < SMALLEST_CHECKPOINT:
-            return
-        row = Checkpoint(
-            lsn=self.record_lsn, redo_lsn=load_u64(main),
-            time=<int64_t>load_u64(main + size - CHECKPOINT_TIME_FROM_END),
-            shutdown=operation == XLOG_CHECKPOINT_SHUTDOWN,
-            full_page_writes=main[CHECKPOINT_FULL_PAGE_WRITES] != 0,
-        )
-        append(&self.checkpoint_rows, &row, sizeof(row))
-
-    cdef uint64_t list_images(self, Layout *layout) noexcept nogil:
-        """Each image counts for its own relation. Returns the bytes of them all."""
-        cdef const uint8_t *payload = layout.payload
-        cdef Block *block
-        cdef Account *account
-        cdef Unit unit
-        cdef uint32_t index
-        cdef uint64_t image_bytes = 0
-        for index in range(layout.block_count):
-            block = &layout.blocks[index]
-            if block.image_size:
-                unit = Unit(
-                    offset=self.payload.size, lsn=self.record_lsn, weight=1,
-                    stream_size=block.image_size, raw_size=PAGE_SIZE - block.hole_length,
-                    origin=row_of(&self.relations, block.locator), block=block.number,
-                    hole_offset=block.hole_offset, hole_length=block.hole_length,
-                    kind=PAGE_IMAGE, method=block.method, fork=block.fork, marks=0,
-                )
-                append(&self.images, &unit, sizeof(unit))
-                if self.keep_images:
-                    append(&self.payload, payload, block.image_size)
-                account = &relation_at(&self.relations, unit.origin).account
-                account.bytes += block.image_size
-                account.image_bytes += block.image_size
-                image_bytes += block.image_size
-            payload += block.image_size + block.data_size
-        return image_bytes
-
-    cdef void list_heap_record(
-        self, const uint8_t *record, size_t size, Layout *layout
-    ) noexcept nogil:
-        cdef Block *block = &layout.blocks[0]
-        cdef HeapRecord row
-        if layout.block_count == 0 or block.id != 0 or block.data_size == 0:
-            return
-        row = HeapRecord(
-            offset=self.payload.size, lsn=self.record_lsn, block_size=block.data_size,
-            main_size=layout.main_size, origin=row_of(&self.relations, block.locator),
-            block=block.number, xid=load_u32(record + RECORD_XID),
-            rmgr=record[RECORD_RMGR], info=record[RECORD_INFO],
-        )
-        append(&self.heap_records, &row, sizeof(row))
-        append(&self.payload, layout.payload + block.image_size, block.data_size)
-        append(&self.payload, record + size - layout.main_size, layout.main_size)
-
     def find_valid(self, const uint8_t[::1] pages, uint64_t lsn):
-        """The LSN of the first sign in `pages` that WAL goes on after the stop, or 0.
-
-        That is a whole record that follows the last one read, or a page from further on.
-        """
-        cdef size_t size = pages.shape[0], page = 0, position
-        cdef uint64_t found = 0, address
+        """The LSN of the first sign in `pages` that WAL goes on after the stop, or 0."""
+        cdef uint64_t found
+        cdef LaterSearch search = LaterSearch(
+            pages=&pages[0], size=pages.shape[0], lsn=lsn, magic=self.magic, crc=self.crc,
+            last_read=max(self.last_read, self.start), assembly=&self.assembly,
+        )
         with nogil:
-            while page + LONG_HEADER <= size and not found:
-                address = load_u64(&pages[page] + PAGE_ADDRESS)
-                if load_u16(&pages[page]) == self.magic and address >= lsn + page:
-                    if address > lsn + page and address % PAGE_SIZE == 0:
-                        found = address
-                    position = page + header_size(&pages[page])
-                    while position + 8 <= min(page + PAGE_SIZE, size) and not found:
-                        if self.holds_later_record(&pages[0], size, position, lsn):
-                            found = lsn + position
-                        position += 8
-                page += PAGE_SIZE
+            found = find_later_wal(&search)
         return found
-
-    cdef bint holds_later_record(
-        self, const uint8_t *pages, size_t size, size_t position, uint64_t base
-    ) noexcept nogil:
-        cdef size_t length = load_u32(pages + position), part
-        cdef uint64_t lsn = base + position, link
-        if not RECORD_HEADER <= length <= size - position or lsn <= self.last_read:
-            return False
-        self.assembly.size = 0
-        while True:
-            part = min(length - self.assembly.size, PAGE_SIZE - position % PAGE_SIZE)
-            if position + part > size:
-                return False
-            append(&self.assembly, pages + position, part)
-            position += part
-            if self.assembly.failed or self.assembly.size == length:
-                break
-            if position + LONG_HEADER > size:
-                return False
-            if load_u32(pages + position + PAGE_OWED) != length - self.assembly.size:
-                return False
-            position += header_size(pages + position)
-        if self.assembly.failed:
-            return False
-        memcpy(&link, self.assembly.data + RECORD_PREVIOUS, 8)
-        # A recycled file holds sound old records, which point back to before its start.
-        if not max(self.last_read, self.start) <= link < lsn:
-            return False
-        return crc_matches(self.crc, self.assembly.data, length)

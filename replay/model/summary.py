@@ -12,7 +12,7 @@ import numpy as np
 
 from replay.model.names import Owner, RelationNames
 from replay.model.server_facts import ColumnFacts, ServerFacts, TableFacts
-from replay.model.units import Kind, Mark, Method, Origin, Units
+from replay.model.units import Kind, Method, Origin, Units
 from replay.model.wal_facts import Accounts, WalFacts, add_accounts
 
 
@@ -62,17 +62,11 @@ class Summary:
         self.groups[group] = self.groups.get(group, Totals()).plus(totals)
 
     def add(self, units: Units) -> None:
-        rows = units.rows
-        weights = rows["weight"].copy()  # Adjacent, since it is read several times.
-        self.estimated |= bool((weights != 1).any())
-        shape = (len(units.origins) or 1, len(Kind), len(Method))
-        codes = np.ravel_multi_index((rows["origin"], rows["kind"], rows["method"]), shape)
-        marked = (rows["marks"] & mark.value != 0 for mark in (Mark.inferred, Mark.rebuilt))
-        amounts = (1, units.stored_sizes, rows["raw_size"], *marked)
-        sums = np.array([np.bincount(codes, weights * amount) for amount in amounts])
-        used = np.flatnonzero(sums[0])
-        keys = np.transpose(np.unravel_index(used, shape)).tolist()
-        for (origin, kind, method), totals in zip(keys, sums.T[used].tolist(), strict=True):
+        self.estimated |= bool((units.rows["weight"] != 1).any())
+        sums = units.sums()
+        used = sums[..., 0] > 0
+        keys = np.argwhere(used).tolist()
+        for (origin, kind, method), totals in zip(keys, sums[used].tolist(), strict=True):
             group = Group(Kind(kind).name, Method(method).name, *units.origins[origin])
             self.add_totals(group, Totals(*totals))
 

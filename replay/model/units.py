@@ -30,8 +30,8 @@ class Method(enum.IntEnum):
 
 
 class Mark(enum.IntFlag):
-    inferred = 1  # Found by trial decoding, with no catalog or pointer to confirm it.
-    rebuilt = 2  # Read by SELECT and compressed again to the stored size.
+    inferred = layout.INFERRED  # By trial decoding; no catalog or pointer confirms it.
+    rebuilt = layout.REBUILT  # Read by SELECT and compressed again to the stored size.
 
 
 DATUM_KINDS = (Kind.inline_datum, Kind.external_datum)
@@ -116,6 +116,12 @@ class Units:
     @property
     def is_sample(self) -> bool:
         return bool((self.rows["weight"] > 1).any())
+
+    def sums(self) -> Array:
+        """The fields of `summary.Totals`, by origin, kind and method."""
+        sums = np.zeros((len(self.origins), len(Kind), len(Method), 5))
+        layout.add_up(self.rows, _HEADER_BYTES, sums)
+        return sums
 
     def select(self, which: Array | slice) -> "Units":
         return Units(self.rows[which], self.data, self.origins)

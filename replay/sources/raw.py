@@ -16,12 +16,13 @@ from replay.system import outputs
 
 WHOLE = 0
 _BLOCK = 4 << 20
+_MULTIPLES = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 def parse_size(text: str | int) -> int:
     """Bytes from `4096`, `8k`, `1.5MB` or `2 GiB`. Multiples are of 1024, as in PostgreSQL."""
     found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", str(text).strip().lower())
-    size = found and int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+    size = int(float(found[1]) * _MULTIPLES[found[2]]) if found else 0
     if not size:
         raise ReplayError(f"{text} is not a size such as 4096, 8k or 64MB")
     return size

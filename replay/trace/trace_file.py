@@ -74,7 +74,8 @@ def _numbers(column: Any) -> Array:
     if column.type == pa.bool_():
         return bits(data)
     values = np.frombuffer(data, _NUMPY_TYPES[column.type], column.offset + len(column))
-    return values[column.offset :] * bits(valid) if column.null_count else values[column.offset :]
+    values = values[column.offset :]
+    return np.where(bits(valid), values, 0) if column.null_count else values
 
 
 def to_batch(units: Units, *, with_streams: bool = True) -> Any:
@@ -83,17 +84,18 @@ def to_batch(units: Units, *, with_streams: bool = True) -> Any:
     def spelled(names: Iterable[str | None], field: str) -> Blobs:
         return Blobs.of([(name or "").encode() for name in names]).select(rows[field])
 
+    column_names = spelled((origin.column for origin in units.origins), "origin")
     columns: dict[str, Array | Blobs] = {
         "kind": spelled(Kind.__members__, "kind"),
         "method": spelled(Method.__members__, "method"),
         "stored_size": units.stored_sizes,
         "relation": spelled((origin.relation for origin in units.origins), "origin"),
-        "column": (names := spelled((origin.column for origin in units.origins), "origin")),
+        "column": column_names,
         **{name: rows[name] for name in ("raw_size", "stream_size", "lsn", *_COPIED)},
         **{name: rows["marks"] & mark != 0 for name, mark in Mark.__members__.items()},
         "stream": units.streams,
     }
-    valid = {"lsn": rows["lsn"] != 0, "column": names.sizes > 0}
+    valid = {"lsn": rows["lsn"] != 0, "column": column_names.sizes > 0}
     schema = SCHEMA if with_streams else SCHEMA.remove(SCHEMA.get_field_index("stream"))
     arrays = [_column(field.type, columns[field.name], valid.get(field.name)) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
@@ -182,7 +184,7 @@ def _from_batch(batch: Any) -> Units:
         method=_codes(batch["method"], Method.__members__),
         raw_size=_numbers(batch["raw_size"]),
         lsn=_numbers(batch["lsn"]),
-        marks=sum(_numbers(batch[mark.name]) * mark.value for mark in Mark),
+        marks=sum(np.where(_numbers(batch[mark.name]), mark.value, 0) for mark in Mark),
         **{name: _numbers(batch[name]) for name in _COPIED},
     )
 

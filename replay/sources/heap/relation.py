@@ -33,7 +33,10 @@ def page_type(page: bytes, label: str) -> str | None:
     if not 24 <= lower <= upper <= special <= size:
         return None
     if size != PAGE_SIZE:
-        raise InputError(f"{label}: pages of {size} bytes; only {PAGE_SIZE} can be read")
+        raise InputError(
+            f"{label}: a file of a PostgreSQL build with {size / 1024:g} KiB data pages "
+            f"(block_size {size}); only builds with 8 KiB pages can be read"
+        )
     return "heap" if special == size else "other"
 
 

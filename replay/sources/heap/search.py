@@ -43,7 +43,7 @@ def _confirmed(found: bytes, buffer: Array, origins: Sequence[Origin]) -> Findin
         kept[candidates[span]] = codecs.try_decompress(trial)[1]
     rows = rows[kept]
     has_bytes = (rows["kind"] == FindKind.CANDIDATE) | (rows["kind"] == FindKind.CHUNK)
-    copy = Blobs(buffer, rows["offset"], rows["size"] * has_bytes).packed()
+    copy = Blobs(buffer, rows["offset"], np.where(has_bytes, rows["size"], 0)).packed()
     rows["offset"] = copy.offsets
     return Findings(rows, copy.data, origins)
 

@@ -7,7 +7,8 @@ from replay.kernels import codecs
 from replay.model.blobs import Blobs
 from replay.model.units import PAGE_SIZE, Method, Origin, Units
 
-_POSSIBLE_SIZES = (PAGE_SIZE, 16384, 32768, 4096, 2048, 1024)
+_USUAL_OR_LARGER = (PAGE_SIZE, 16384, 32768)
+_POSSIBLE_SIZES = (*_USUAL_OR_LARGER, 4096, 2048, 1024)
 _SIZE_IN_PAGE_HEADER = slice(18, 20)
 _PAGE_LAYOUT_VERSION = 4
 
@@ -35,7 +36,10 @@ def _is_of_size(image: Image, size: int) -> bool:
 def check_page_size(image: Image | None, label: str) -> None:
     if image is None:
         return
-    size = next((size for size in _POSSIBLE_SIZES if _is_of_size(image, size)), PAGE_SIZE)
+    # If the image shows no size, its record's checksum still vouches for what it needs at least.
+    needed = max(len(image.stream), image.hole_offset + image.hole_length)
+    large_enough = min((size for size in _USUAL_OR_LARGER if size >= needed), default=PAGE_SIZE)
+    size = next((size for size in _POSSIBLE_SIZES if _is_of_size(image, size)), large_enough)
     if size != PAGE_SIZE:
         raise InputError(
             f"{label}: WAL of a PostgreSQL build with {size >> 10} KiB data pages "

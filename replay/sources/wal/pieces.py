@@ -73,7 +73,10 @@ def parse_header(page: bytes, label: str) -> Header | None:
     if not flags & _LONG or len(page) < _HEADER.size:
         system_id = segment_size = 0
     elif page_size != PAGE_SIZE:
-        raise InputError(f"{label}: WAL pages of {page_size} bytes; only {PAGE_SIZE} can be read")
+        raise InputError(
+            f"{label}: WAL of a PostgreSQL build with {page_size / 1024:g} KiB WAL pages "
+            f"(wal_block_size {page_size}); only builds with 8 KiB pages can be read"
+        )
     elif not can_start_segment(lsn, segment_size):
         raise InputError(
             f"{label}: damaged header at LSN {format_lsn(lsn)}: no segment of {segment_size} "
