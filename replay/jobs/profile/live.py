@@ -34,6 +34,14 @@ def _whose(pid: int) -> str:
     return f"{_name_of(pid)} and its child processes"
 
 
+def _is_server(pid: int) -> bool:
+    return _name_of(pid) in SERVER_BINARIES
+
+
+def _highest_hertz(pid: int) -> int:
+    return perf.GENTLE_HERTZ if _is_server(pid) else perf.HIGHEST_HERTZ
+
+
 def _is_alone(pid: int) -> bool:
     """As a backend is: one thread and no children."""
     with contextlib.suppress(psutil.Error):
@@ -50,7 +58,7 @@ def _wait_for_exit(pid: int, seconds: float) -> None:
 
 def _stack_bytes(pid: int) -> int:
     """A trial recording shows whether the usual copy of the stack reaches its root."""
-    with perf.attached(pid, "") as trial:
+    with perf.attached(pid, "", highest_hertz=_highest_hertz(pid)) as trial:
         _wait_for_exit(pid, _TRIAL_SECONDS)
     broken = trial.recording.samples >= 20 and Shares(Analysis(trial.recording)).whole < 0.8
     return perf.DEEP_STACK if broken else perf.USUAL_STACK
@@ -72,21 +80,25 @@ def _with_py_spy(pid: int, workload: str) -> Iterator[Profiling]:
 
 @contextlib.contextmanager
 def _with_perf(
-    pid: int, dsn: str | None, seconds: float | None, stack_bytes: int, workload: str
+    pid: int,
+    dsn: str | None,
+    seconds: float | None,
+    stack_bytes: int,
+    workload: str,
+    highest_hertz: int,
 ) -> Iterator[Profiling]:
     profiling = Profiling()
-    is_server = _name_of(pid) in SERVER_BINARIES
     attached = perf.attached(
         pid,
         _whose(pid),
         seconds=seconds,
         stack_bytes=stack_bytes,
         cores=1 if _is_alone(pid) else None,
-        highest_hertz=perf.GENTLE_HERTZ if is_server else perf.HIGHEST_HERTZ,
+        highest_hertz=highest_hertz,
     )
     attributor, notes = None, []
     with contextlib.ExitStack() as probes:
-        if is_server:
+        if _is_server(pid):
             from replay.jobs.profile.attribution.run import Attributor, why_not
 
             try:
@@ -122,7 +134,7 @@ def _profile(
     else:
         perf.require()
         stack_bytes = perf.USUAL_STACK if command else _stack_bytes(pid)
-        attached = _with_perf(pid, dsn, seconds, stack_bytes, workload)
+        attached = _with_perf(pid, dsn, seconds, stack_bytes, workload, _highest_hertz(pid))
     progress("profiling", None)
     with contextlib.ExitStack() as client, attached as profiling:
         if command:
@@ -157,13 +169,20 @@ def profile_server(
 
 
 def profiling_server(
-    dsn: str, *, seconds: float | None = None, workload: str = "the server"
+    dsn: str,
+    *,
+    seconds: float | None = None,
+    workload: str = "the server",
+    highest_hertz: int = perf.HIGHEST_HERTZ,
 ) -> contextlib.AbstractContextManager[Profiling]:
-    """As `profile_server`, while a block runs that is expected to take about `seconds`."""
+    """As `profile_server`, while a block runs that is expected to take about `seconds`.
+
+    It is for our own clusters, so by default it samples as often as a short block needs.
+    """
     from replay.postgres.connection import postmaster_pid
 
     perf.require()
-    return _with_perf(postmaster_pid(dsn), dsn, seconds, perf.USUAL_STACK, workload)
+    return _with_perf(postmaster_pid(dsn), dsn, seconds, perf.USUAL_STACK, workload, highest_hertz)
 
 
 def _command_workload(program: str, recording: Recording) -> str:

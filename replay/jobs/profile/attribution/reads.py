@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from replay.jobs.profile.attribution import scaling
 from replay.jobs.profile.attribution.records import PAGE_BYTES, Access
 from replay.jobs.profile.attribution.timeline import Timeline
 from replay.jobs.profile.attribution.watcher import Observations
-from replay.model.blobs import Array
 
 _POINTER = struct.Struct("<2xIIII")
 _INLINE_HEADER = struct.Struct("<II")
@@ -20,6 +20,7 @@ _STATISTICS_TOAST_TABLES = (2840, 3430)  # Of pg_statistic and pg_statistic_ext_
 
 class Read(NamedTuple):
     weight: float  # How many reads of the whole profile it stands for.
+    pid: int
     query_id: int
     access: Access
     read_bytes: int
@@ -35,21 +36,16 @@ class Read(NamedTuple):
     page_offset: int
 
 
-def _weights(seen: Observations) -> Array:
-    chances = np.array([turn.chance for turn in seen.turns])
-    represented = sum(turn.seconds / turn.chance for turn in seen.turns)
-    return np.repeat(seen.seconds / represented / chances, [len(t.reads) for t in seen.turns])
-
-
 def _access(probed: Access, offset: int, length: int, full_bytes: int) -> Access:
     """A slice that reaches a value's end needs all of it."""
     reaches_end = length < 0 or offset + length >= full_bytes
     return Access.WHOLE if probed == Access.PREFIX and reaches_end else probed
 
 
-def decode(seen: Observations, timeline: Timeline) -> Iterator[Read]:
+def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples) -> Iterator[Read]:
     records = np.concatenate([turn.reads for turn in seen.turns])
     statements = timeline.at(records["pid"], records["time"])
+    weights = scaling.weights(seen, timeline, samples, statements.query_ids)
     pages, callers = records["page"], records["caller"]
     by_planner = np.zeros(len(records), bool)
     for reader in seen.statistics_readers:
@@ -60,7 +56,7 @@ def decode(seen: Observations, timeline: Timeline) -> Iterator[Read]:
     # The values that each process has read in its current execution.
     earlier: dict[int, tuple[int, set[object]]] = {}
     for index, (weight, record) in enumerate(
-        zip(_weights(seen).tolist(), records[fields].tolist(), strict=True)
+        zip(weights.tolist(), records[fields].tolist(), strict=True)
     ):
         pid, database, probed, offset, length, address, last_bytes = record
         header, page_key = records["header"][index].tobytes(), pages[index].tobytes()
@@ -87,6 +83,7 @@ def decode(seen: Observations, timeline: Timeline) -> Iterator[Read]:
         wanted = {Access.WHOLE: full_bytes, Access.PREFIX: offset + length}
         yield Read(
             weight=weight,
+            pid=pid,
             query_id=int(statements.query_ids[index]),
             access=access,
             read_bytes=wanted.get(access, stored_bytes),

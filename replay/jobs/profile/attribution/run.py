@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +12,7 @@ import numpy as np
 from replay.errors import ReplayError, UnavailableError
 from replay.jobs.profile import folding
 from replay.jobs.profile.analysis import Analysis
-from replay.jobs.profile.attribution import names, queries, reads, tables, watcher
+from replay.jobs.profile.attribution import names, queries, reads, scaling, tables, watcher
 from replay.jobs.profile.attribution.timeline import Timeline
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Recording, Sample
@@ -64,13 +65,14 @@ class Attributor:
             raise UnavailableError("the server began statements faster than replay could note them")
         return timeline
 
-    def _keep_the_servers_own_work(self, recording: Recording) -> float:
-        """Returns the share of the samples that were inside our probes."""
+    def _keep_the_servers_own_work(self, recording: Recording) -> scaling.ProbeSamples:
+        """Samples inside our probes would count against the queries that hit them most."""
         watched = [each for each in recording.timeline if self._ready <= each.time <= self._ended]
         frames = {frame for stack in recording.weights for frame in stack.frames}
         in_probes = set(filter(queries.is_in_probe, frames))
-        recording.replace_timeline(s for s in watched if in_probes.isdisjoint(s.stack.frames))
-        return 1 - recording.samples / len(watched) if watched else 0.0
+        is_ours = np.array([not in_probes.isdisjoint(s.stack.frames) for s in watched], bool)
+        recording.replace_timeline(itertools.compress(watched, ~is_ours))
+        return scaling.ProbeSamples(np.array([each.time for each in watched], np.int64), is_ours)
 
     def _named(
         self, analysis: Analysis, owners: Sequence[int | None], seen_reads: Sequence[reads.Read]
@@ -107,7 +109,7 @@ class Attributor:
             )
 
     def result(self, recording: Recording, workload: str) -> ProfileResult:
-        probe_share = self._keep_the_servers_own_work(recording)
+        probe_samples = self._keep_the_servers_own_work(recording)
         result = profile_result(recording, "process", workload)
         try:
             timeline = self._timeline()
@@ -116,7 +118,10 @@ class Attributor:
             return result
         analysis, seen = Analysis(recording), self._seen
         owners = queries.owners(analysis, timeline)
-        placed, costs = self._named(analysis, owners, list(reads.decode(seen, timeline)))
+        seen_reads = list(reads.decode(seen, timeline, probe_samples))
+        if self._running:
+            seen_reads = [read for read in seen_reads if read.pid != self._running.our_pid]
+        placed, costs = self._named(analysis, owners, seen_reads)
 
         def share_of(wanted: int | None) -> float:
             owned = zip(recording.timeline, owners, strict=True)
@@ -126,11 +131,11 @@ class Attributor:
 
         summary = Attribution(
             seconds=seen.seconds,
-            counted_part=min(sum(turn.seconds for turn in seen.turns) / seen.seconds, 1),
+            counted_part=seen.counted_seconds / seen.seconds,
             outside_queries_share=share_of(None),
             unknown_query_share=share_of(queries.UNKNOWN),
             unplaced=tables.total([each.read for each in placed if not each.table]),
-            probe_share=probe_share,
+            probe_share=float(probe_samples.is_in_probe.mean()),
         )
         self._explain_unknown_queries(summary.unknown_query_share, costs)
         if seen.lost_reads:

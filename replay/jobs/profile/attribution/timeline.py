@@ -1,6 +1,6 @@
 """Which statement a process was working on at a given time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -26,6 +26,11 @@ class Timeline:
         self._started = started
         self._running_at_start: dict[int, int] = {}
 
+    def batches(self) -> Iterator[Array]:
+        self._records.seek(0)
+        while block := self._records.read(_RECORDS_AT_ONCE * STATEMENT.itemsize):
+            yield np.frombuffer(block, STATEMENT)
+
     def _keys(self, pids: Array, times: Array) -> Array:
         steps = np.maximum(times.astype(np.int64) - self._started, 0) >> _STEP_BITS
         keys: Array = pids.astype(np.uint64) << _TIME_BITS | steps.astype(np.uint64)
@@ -45,9 +50,7 @@ class Timeline:
         found = Statements(np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.uint64))
         for pid, query_id in self._running_at_start.items():
             found.query_ids[pids == pid] = query_id
-        self._records.seek(0)
-        while block := self._records.read(_RECORDS_AT_ONCE * STATEMENT.itemsize):
-            records = np.frombuffer(block, STATEMENT)
+        for records in self.batches():
             keys = self._keys(records["pid"], records["since"])
             order = np.argsort(keys, kind="stable")
             before = np.searchsorted(keys[order], wanted, side="right") - 1

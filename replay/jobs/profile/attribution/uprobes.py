@@ -105,8 +105,15 @@ class Definitions:
         return event_id
 
 
+def children(pid: int) -> set[int]:
+    """Of a process with one thread. Asking psutil would read about every process of the machine."""
+    listing = Path(f"/proc/{pid}/task/{pid}/children")
+    # A child that ends during one reading can hide another from it.
+    return {int(child) for _ in range(2) for child in listing.read_text().split()}
+
+
 @contextlib.contextmanager
-def attached(event_ids: Iterable[int], root: psutil.Process) -> Iterator[None]:
+def attached(event_ids: Iterable[int], root: int) -> Iterator[None]:
     """Keep probes in a process and its children, later ones included, while the block runs."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -117,8 +124,8 @@ def attached(event_ids: Iterable[int], root: psutil.Process) -> Iterator[None]:
                 with contextlib.suppress(ProcessLookupError):
                     events.callback(os.close, _open_event(event_id, pid, _INHERIT))
 
-        attach(root.pid)  # First, so that a child is either listed below or inherits the probes.
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for child in root.children():
-                attach(child.pid)
+        attach(root)  # First, so that a child is either listed below or inherits the probes.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The server has stopped.
+            for child in children(root):
+                attach(child)
         yield

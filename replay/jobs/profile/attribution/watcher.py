@@ -1,7 +1,6 @@
 """Keep the probes on a server while a block runs, and collect what they write."""
 
 import contextlib
-import os
 import platform
 import random
 import threading
@@ -11,16 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
-import psutil
-
 from replay.errors import UnavailableError
 from replay.jobs.profile.attribution import programs, uprobes
 from replay.jobs.profile.attribution.binary import ServerBinary
-from replay.jobs.profile.attribution.pacing import Pacer
+from replay.jobs.profile.attribution.pacing import MOST_HITS_A_TURN, Pacer, ServerLoad
 from replay.jobs.profile.attribution.records import Access, Maps, Tally
 from replay.model.blobs import Array
 
 FIRST_WITH_QUERY_IDS = 14
+_GLANCE_SECONDS = 0.01
 _READERS = {
     "detoast_attr": Access.WHOLE,
     "detoast_attr_slice": Access.PREFIX,
@@ -38,8 +36,9 @@ _STATISTICS_READERS = (
 class Turn(NamedTuple):
     """A time in which the probes on values were in every process."""
 
-    seconds: float
-    chance: float
+    start: int
+    end: int
+    weight: float  # It stands for this many times its length.
     reads: Array
 
 
@@ -48,28 +47,27 @@ class Observations:
     statements: BinaryIO  # A scratch file of STATEMENT records, which may be very many.
     statistics_readers: list[range]  # Where the planner's readers lie in the executable.
     started: int  # In nanoseconds of the monotonic clock.
-    seconds: float = 0.0
+    ended: int = 0
     turns: list[Turn] = field(default_factory=list)
     pages: dict[bytes, bytes] = field(default_factory=dict)  # By their PAGE_KEY.
     lost_statements: int = 0
     lost_reads: int = 0
 
+    @property
+    def seconds(self) -> float:
+        return (self.ended - self.turns[0].start) / 1e9
 
-def _cpu_seconds(server: psutil.Process) -> float:
-    total = 0.0
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for process in [server, *server.children()]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                times = process.cpu_times()
-                total += times.user + times.system + times.children_user + times.children_system
-    return total
+    @property
+    def counted_seconds(self) -> float:
+        return sum(turn.end - turn.start for turn in self.turns) / 1e9
 
 
 class Probes:
     """Defined for one server and ready. They are gone when `cleanup` closes."""
 
     def __init__(self, cleanup: contextlib.ExitStack, pid: int) -> None:
-        self._server = psutil.Process(pid)
+        self._pid = pid
+        uprobes.children(pid)  # A kernel without this list fails here, and not in mid-profile.
         binary = ServerBinary(cleanup.enter_context(open(f"/proc/{pid}/exe", "rb")))  # noqa: SIM115
         if binary.major is None:
             raise UnavailableError("the process is not a PostgreSQL server")
@@ -94,7 +92,7 @@ class Probes:
     def watching(self, statements: BinaryIO) -> Iterator[Observations]:
         """The observations are complete after the block."""
         stop, is_ready = threading.Event(), threading.Event()
-        with uprobes.attached(self._on_statements, self._server), ThreadPoolExecutor(1) as thread:
+        with uprobes.attached(self._on_statements, self._pid), ThreadPoolExecutor(1) as thread:
             seen = Observations(statements, self._statistics_readers, time.monotonic_ns())
             try:
                 turns = thread.submit(self._take_turns, seen, is_ready, stop)
@@ -113,49 +111,57 @@ class Probes:
         for page in self._maps.pages.drain():
             seen.pages[page["key"].tobytes()] = page["contents"].tobytes()
 
+    def _wait_out_turn(self, seconds: float, stop: threading.Event) -> int:
+        """Returns the hits in this turn, sooner if they have already cost as much as one may."""
+        end, before = time.monotonic() + seconds, self._maps.tally(Tally.VALUE_PROBE_HITS)
+        while True:
+            stop.wait(min(end - time.monotonic(), _GLANCE_SECONDS))
+            hits = self._maps.tally(Tally.VALUE_PROBE_HITS) - before
+            if hits > MOST_HITS_A_TURN or stop.is_set() or time.monotonic() >= end:
+                return hits
+
     def _take_turns(
         self, seen: Observations, is_ready: threading.Event, stop: threading.Event
     ) -> None:
-        pacer = Pacer(random.Random())
-        first_start, first_cpu_seconds = time.monotonic(), _cpu_seconds(self._server)
-        busy_cores, next_look_at_load = 1.0, 0.25
-        hits_before, is_on = 0, False
+        pacer, load = Pacer(random.Random()), ServerLoad(self._pid)
+        start = None  # Of the current turn, while the probes on values are on.
         with contextlib.ExitStack() as on_values:
-            while not (is_ready.is_set() and stop.is_set()):
+            while not (seen.turns and stop.is_set()):
+                seconds, attach_seconds = pacer.turn_seconds(), 0.0
                 if not pacer.watches_next_turn():
                     on_values.close()
-                    is_on = False
-                    stop.wait(pacer.turn_seconds())
+                    start = None
+                    stop.wait(seconds)
                     self._collect(seen)
                     continue
-                attach_seconds = 0.0
-                if not is_on:
+                if start is None:
                     before = time.thread_time()
-                    on_values.enter_context(uprobes.attached(self._on_values, self._server))
+                    on_values.enter_context(uprobes.attached(self._on_values, self._pid))
                     if seen.turns:  # The first time cannot be avoided.
-                        # Taking them out costs as much again, and any core may do both.
-                        attach_seconds = 2 * (time.thread_time() - before) / (os.cpu_count() or 1)
+                        attach_seconds = 2 * (time.thread_time() - before)  # Out again, too.
                     self._maps.reads.drain()  # These came while only some processes had probes.
-                    is_on, start = True, time.monotonic()
+                    start = time.monotonic_ns()
                 is_ready.set()
-                stop.wait(pacer.turn_seconds())
-                reads, end = self._maps.reads.drain(), time.monotonic()
-                seen.turns.append(Turn(end - start, pacer.chance, reads))
-                seen.seconds = end - first_start
+                hits = self._wait_out_turn(seconds, stop)
+                reads, end = self._maps.reads.drain(), time.monotonic_ns()
+                is_cut_short = hits > MOST_HITS_A_TURN
+                if is_cut_short:
+                    on_values.close()
+                    stop.wait(seconds - (time.monotonic_ns() - start) / 1e9)
+                whole_turn = (time.monotonic_ns() if is_cut_short else end) - start
+                seen.turns.append(
+                    Turn(start, end, whole_turn / (end - start) / pacer.chance, reads)
+                )
+                start = None if is_cut_short else end
                 self._collect(seen)
-                if seen.seconds > next_look_at_load:  # Looking at every process has its own cost.
-                    busy_cores = (_cpu_seconds(self._server) - first_cpu_seconds) / seen.seconds
-                    next_look_at_load = min(2 * seen.seconds, seen.seconds + 5)
-                hits = self._maps.tally(Tally.VALUE_PROBE_HITS)
                 pacer.account(
-                    end - start,
-                    hits=hits - hits_before,
+                    whole_turn / 1e9,
+                    hits=hits,
                     reads=len(reads),
                     attach_seconds=attach_seconds,
-                    busy_cores=busy_cores,
+                    busy_cores=load.busy_cores(),
                 )
-                hits_before, start = hits, end
-            seen.seconds = time.monotonic() - first_start
+            seen.ended = start or time.monotonic_ns()
 
 
 @contextlib.contextmanager
@@ -172,7 +178,7 @@ def _refusals_explained() -> Iterator[None]:
     except OSError as error:
         raise UnavailableError(
             f"the kernel refused the probes ({error.strerror}); they need Linux 5.8 or later, "
-            "built with CONFIG_UPROBE_EVENTS and CONFIG_BPF_EVENTS"
+            "built with CONFIG_UPROBE_EVENTS, CONFIG_BPF_EVENTS and CONFIG_PROC_CHILDREN"
         ) from error
 
 

@@ -1,0 +1,110 @@
+"""How much a profile, with its samples and its probes, slows a server's queries. Needs root.
+
+One client alternates between two like servers, query by query, so that the machine's noise falls on
+both. Each server is profiled in turn, and is compared with the other.
+"""
+
+import argparse
+import contextlib
+import math
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import psycopg
+
+from replay.jobs.profile import perf
+from replay.jobs.profile.live import profiling_server
+from replay.model.intervals import Estimate
+from replay.postgres import installation
+from replay.postgres.cluster import temporary_cluster
+
+SETUP = """
+create extension pg_stat_statements;
+create table docs as
+    select id, (select jsonb_object_agg('k' || n, md5((id * n % 97)::text) || ' some words ' || n)
+                from generate_series(1, 600) n) as body
+    from generate_series(1, 6) id;
+create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 2000) id;
+create function nested() returns int language plpgsql as $$
+begin
+    for n in 1..20 loop perform body->'k1' from docs where id = 1; end loop;
+    return 0;
+end $$;
+analyze;
+"""
+WORKLOADS = {
+    "24 reads of large jsonb": "select body->'k1', body->'k2', body->'k3', body->'k4' from docs",
+    "2,000 small compressed values": "select sum(ascii(body)) from notes",
+    "20 nested statements": "select nested()",
+    "no TOAST": "select count(*) from generate_series(1, 12000)",
+    "one read, a short query": "select body->'k1' from docs where id = 1",
+}
+BATCHES = 20
+
+
+def alternate(dsns, query, seconds):
+    """Each query's time on each server."""
+    with contextlib.ExitStack() as stack:
+        sessions = [stack.enter_context(psycopg.connect(dsn, autocommit=True)) for dsn in dsns]
+        times, end = [], time.monotonic() + seconds
+        while time.monotonic() < end:
+            for session in sessions:
+                start = time.perf_counter()
+                session.pgconn.exec_(query.encode())
+                times.append(time.perf_counter() - start)
+    return np.reshape(times, (-1, 2))[20:]
+
+
+def profilers_cpu_seconds():
+    recorders = [child for child in psutil.Process().children() if child.name() == "perf"]
+    run_times = (Path(f"/proc/{each.pid}/schedstat").read_text().split()[0] for each in recorders)
+    return time.process_time() + sum(map(int, run_times)) / 1e9
+
+
+def measure(client, dsns, query, seconds):
+    slowdowns, own_seconds, profiled_seconds, plain_times = [], 0, 0, []
+    for order in (dsns, dsns[::-1]):
+        with profiling_server(order[0], highest_hertz=perf.GENTLE_HERTZ) as profiling:
+            before = profilers_cpu_seconds()
+            times = client.submit(alternate, order, query, seconds).result()
+            own_seconds += profilers_cpu_seconds() - before
+        assert profiling.result.by_query, profiling.result.notes
+        sums = np.array([batch.sum(axis=0) for batch in np.array_split(times, BATCHES)])
+        slowdowns.append(Estimate.of(np.log(sums[:, 0] / sums[:, 1]) / 2))
+        profiled_seconds += times[:, 0].sum()
+        plain_times.append(times[:, 1].mean())
+    slowdown = slowdowns[0].plus(slowdowns[1])
+    low, high = (math.expm1(end) for end in slowdown.interval())
+    return (
+        f"{np.mean(plain_times) * 1e3:.2f} ms | {math.expm1(slowdown.mean):.1%} | "
+        f"{low:.1%} to {high:.1%} | {own_seconds / profiled_seconds:.1%}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--only", default="", help="A part of a workload's name.")
+    options = parser.parse_args()
+    settings = {"shared_preload_libraries": "pg_stat_statements", "autovacuum": "off"}
+    with (
+        temporary_cluster(installation.find(), settings) as first,
+        temporary_cluster(installation.find(), settings) as second,
+        ProcessPoolExecutor(1) as client,
+    ):
+        for cluster in (first, second):
+            cluster.sql(SETUP)
+        client.submit(int).result()  # It starts now, so that it shares no probe's descriptors.
+        print("| Query | Its time | Slower by | 95% interval | CPU of perf and replay |")
+        print("|---|--:|--:|--:|--:|")
+        for name, query in WORKLOADS.items():
+            if options.only in name:
+                row = measure(client, [first.dsn, second.dsn], query, options.seconds)
+                print(f"| {name} | {row} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
