@@ -10,6 +10,7 @@ import pyperf
 
 from replay.errors import InputError
 from replay.jobs.bench.measurements import Times
+from replay.jobs.bench.regression import UNJUDGED
 from replay.jobs.bench.sample import Sample
 from replay.kernels import registry
 from replay.kernels.kernel import Kernel
@@ -71,7 +72,7 @@ class Baseline:
                 f"{self.label}: a baseline for --op {self.result.op}, not {reference.op}"
             )
         before = {(row.kernel, row.description) for row in self.result.results}
-        shared = {kernel.name for kernel in kernels} & self.times.keys()
+        shared = ({kernel.name for kernel in kernels} & self.times.keys()) - {UNJUDGED}
         unchanged = {
             kernel.name for kernel in kernels if (kernel.name, kernel.description) in before
         }
@@ -85,7 +86,7 @@ class Baseline:
         if shared == {controls[0]}:  # A comparison of nothing would pass as "no regression".
             raise InputError(
                 f"{self.label}: has {', '.join(self.times)}, so beside the control it shares no "
-                "kernel with this run; give the same -k options"
+                "kernel to judge with this run; give the same -k options"
             )
         return controls[0]
 

@@ -16,8 +16,13 @@ from replay.model.blobs import Array
 from replay.model.intervals import MARGIN, Estimate
 from replay.results.bench import BaselineComparison, Change
 
-# Load does not slow all kernels alike: it can move the ratio of two by this much.
-_LOAD_BIAS = math.log(1.3)
+# Its speed follows the caches and the placement of pages, which change from run to run by more
+# than any threshold. It is also nobody's code under test.
+UNJUDGED = "memcpy"
+
+# Load does not slow all kernels alike, so it can move the ratio of two.
+_BIAS_UNDER_LOAD = math.log(1.1)
+_LARGEST_BIAS = math.log(1.3)
 _FEWEST_CALM_PROCESSES = 5
 _NEGLIGIBLE_VARIANCE = 0.005**2
 _FIRST_LOOK_STRICTNESS = 10  # The first look at the data may err a tenth as often as a 95% one.
@@ -59,15 +64,15 @@ class Judge:
         self._looks = 1
 
     def _shared(self, now: Run) -> list[str]:
-        return [name for name in now.times if name in self._then.times and name != self._control]
+        judged = self._then.times.keys() - {self._control, UNJUDGED}
+        return [name for name in now.times if name in judged]
 
     def _bias(self, now: Run) -> float:
         """How much of a slow-down the state of the machine could explain, as a logarithm."""
-        if now.disturbed or self._then.disturbed:
-            return _LOAD_BIAS
+        seen = _BIAS_UNDER_LOAD if now.disturbed or self._then.disturbed else 0
         # Load that we cannot see, such as another guest's, still shows in the control's own time.
         before, after = (compare.level(run.times[self._control]) for run in (self._then, now))
-        return min(abs(after.mean - before.mean), _LOAD_BIAS)
+        return max(seen, min(abs(after.mean - before.mean), _LARGEST_BIAS))
 
     def _ratio(self, run: Run, name: str) -> Estimate:
         return compare.speedup(run.times[self._control], run.times[name])

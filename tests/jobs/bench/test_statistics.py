@@ -68,10 +68,17 @@ def test_looking_again_and_again_finds_no_false_regression():
 
 def test_what_load_could_explain_is_no_regression():
     source = np.random.default_rng(5)
-    comparison, _ = judged(source, 1.12, 0.005, busy=True)
+    comparison, _ = judged(source, 1.09, 0.005, busy=True)
     assert (comparison.changes[0].regression, comparison.changes[0].decided) == (False, False)
     assert "busy" in comparison.doubt
     assert judged(source, 1.6, 0.005, busy=True)[0].changes[0].regression
+
+
+def test_memcpy_is_not_judged():
+    then = made_up_times(np.random.default_rng(7), 1, 0.005)
+    now = then | {"memcpy": then["c"] * 1.4}
+    judge = Judge(Run(then | {"memcpy": then["c"]}, False), "a", 5, 60)
+    assert [change.kernel for change in judge.comparison(Run(now, False)).changes] == ["b", "c"]
 
 
 def test_disturbed_processes_do_not_count_beside_enough_calm_ones():
