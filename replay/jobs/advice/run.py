@@ -64,7 +64,8 @@ def advise(
     if len(images):
         names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in library_versions())]
         image_costs = costs.server_costs(images, names, pg, notes)
-    for_wal, recommendation = wal.advise(images, summary, image_costs, progress=progress)
+    advised, recommendation = wal.advise(images, summary, image_costs, progress=progress)
+    for_wal = msgspec.to_builtins(advised)
     if recommendation:
         recommendations.append(recommendation)
     if len(datums):

@@ -60,8 +60,7 @@ def _wal(wal: Json, scanned: Json) -> list[Block]:
         *_interval_column("image_bytes_interval", rows),
     ]
     columns += [Column("wal_bytes", "all WAL", size), *cpu, *(cores if wal["seconds"] else [])]
-    studies = [{"codec": row["setting"]} | row for row in wal["settings"][1:]] + wal["studies"]
-    together = Column("together_bytes", "a record's images together", size)
+    studies = [{"codec": row["setting"]} | row for row in wal["settings"][1:]]
     points = [
         Point(
             row["setting"],
@@ -83,7 +82,6 @@ def _wal(wal: Json, scanned: Json) -> list[Block]:
             [
                 Column("codec", "codec"),
                 Column("image_bytes", "one at a time", size),
-                together,
                 *cpu,
             ],
             studies,

@@ -1,64 +1,153 @@
-"""Which `wal_compression` to recommend."""
+"""The recommendation on `wal_compression`, and its words."""
 
-from replay.jobs.advice.recommendation import (
-    TOLERATED_GROWTH,
-    WORTH_LESS_CPU,
-    change,
-    cpu_change,
-    withheld,
-)
+from replay.jobs.advice.recommendation import change
+from replay.jobs.advice.wal.choice import Option, archive_codec, choose, options_of
+from replay.results import words
 from replay.results.advise_recommendation import Recommendation
-from replay.system.files import Json
+from replay.results.advise_wal import Goal, WalAdvice
 
-_WORTH_SAVING = 0.95
-_WORTH_THE_DEARER_CODEC = 0.85
-_CHEAP_CORE_SHARE = 0.05
+SUBJECT = "wal_compression"
 
-
-def _best_wal_setting(rows: dict[str, Json], now: Json) -> Json:
-    paying = [
-        r for r in rows.values() if r["wal_bytes"] <= _WORTH_SAVING * rows["off"]["wal_bytes"]
-    ]
-    if not paying:
-        return rows["off"]
-    cheapest = min(paying, key=lambda row: row["write_seconds"] + row["restore_seconds"])
-    smallest = min(paying, key=lambda row: row["wal_bytes"])
-    share = smallest["write_core_share"]
-    affordable = (
-        smallest["write_seconds"] <= now["write_seconds"] or (share or 1) <= _CHEAP_CORE_SHARE
-    )
-    much_smaller = smallest["wal_bytes"] <= _WORTH_THE_DEARER_CODEC * cheapest["wal_bytes"]
-    return smallest if affordable and much_smaller else cheapest
+_GOALS: dict[Goal, str] = {
+    "archive": "the smallest archive",
+    "wal": "the least WAL and replication traffic",
+    "cpu": "the least CPU in the codec",
+}
+_MANAGED = (
+    "A managed service does not allow ALTER SYSTEM; set wal_compression in its parameter group or "
+    "flags there. A role that may set it can also run ALTER DATABASE name SET wal_compression = "
+    "'{value}', which reaches the new sessions of that database."
+)
 
 
-def recommend(wal: Json) -> Recommendation:
-    if not wal["settings"]:
-        return Recommendation("wal_compression", None, "this input has no page images to compress")
-    if not wal["current"]:
-        return withheld("wal_compression", "of the WAL")
-    has_choice = wal["major"] >= 15
-    rows = {
-        r["setting"]: r for r in wal["settings"] if has_choice or r["setting"] in ("off", "pglz")
-    }
-    now = rows[wal["current"]]
-    best = _best_wal_setting(rows, now)
-    if best is now:
-        reason = (
-            f"no setting of PostgreSQL {wal['major']} gives a better trade than {now['setting']}"
+def _undecided(reason: str) -> Recommendation:
+    return Recommendation(SUBJECT, None, reason, decided=False)
+
+
+FILTERED = _undecided("A filter left out part of the WAL, and the setting applies to all of it.")
+
+
+def _without_a_cycle(wal: WalAdvice) -> Recommendation:
+    if wal.checkpoints is None:
+        return _undecided(
+            "This trace is from a release that did not record checkpoints, so it may hold less "
+            "than a checkpoint cycle. Capture it again, or give the WAL files."
         )
-        return Recommendation("wal_compression", None, reason)
-    reason = (
-        f"against {now['setting']}, {best['setting']} writes "
-        f"{change(best['wal_bytes'], now['wal_bytes'])} "
-        f"WAL, with {cpu_change(best['write_seconds'], now['write_seconds'])} to write images and "
-        f"{cpu_change(best['restore_seconds'], now['restore_seconds'])} to restore them"
+    held = f"This WAL holds {words.counted(wal.checkpoints, 'checkpoint')}"
+    problem = "but most of it lies outside whole cycles" if wal.cycles else "and no whole cycle"
+    return _undecided(
+        f"{held}, {problem} from one checkpoint to the next. Page images are frequent after a "
+        "checkpoint and rare before the next, so a part of a cycle misleads. Give WAL that spans "
+        "at least two checkpoints."
     )
-    if best["write_core_share"]:
-        reason += f" (writing would take {best['write_core_share']:.2%} of one core)"
-    growth = best["wal_bytes"] / now["wal_bytes"]
-    saves_cpu = best["write_seconds"] <= WORTH_LESS_CPU * now["write_seconds"]
-    if growth > _WORTH_SAVING and not (saves_cpu and growth <= TOLERATED_GROWTH):
-        return Recommendation("wal_compression", None, reason)
-    value = "on" if best["setting"] == "pglz" and not has_choice else best["setting"]
-    statements = [f"ALTER SYSTEM SET wal_compression = '{value}';", "SELECT pg_reload_conf();"]
-    return Recommendation("wal_compression", best["setting"], reason, statements)
+
+
+def _cpu(option: Option) -> str:
+    if not option.write_seconds:
+        return "no CPU"
+    if option.write_core_share:
+        return f"{words.percent(option.write_core_share)} of one core"
+    return f"{words.seconds(option.write_seconds)} of CPU"
+
+
+def _effects(wal: WalAdvice, best: Option, now: Option) -> list[tuple[bool, str]]:
+    """For WAL, archive and CPU: whether it gets better, and a sentence."""
+    traffic = f"The server writes and replicates {change(best.wal_bytes, now.wal_bytes)} WAL"
+    if best.wal_bytes_per_day and now.wal_bytes_per_day:
+        traffic += (
+            f" ({words.size(best.wal_bytes_per_day)} a day in place of "
+            f"{words.size(now.wal_bytes_per_day)})"
+        )
+    effects = [(best.wal_bytes <= now.wal_bytes, f"{traffic}.")]
+    if best.archive_bytes and now.archive_bytes:
+        archive = (
+            f"An archive compressed with {archive_codec(wal)} takes "
+            f"{change(best.archive_bytes, now.archive_bytes)} space."
+        )
+        effects.append((best.archive_bytes <= now.archive_bytes, archive))
+    cpu = f"Compressing page images takes {_cpu(best)}"
+    cpu += f" in place of {_cpu(now)}" if now.write_seconds else ""
+    alone = " (the codec's time alone)." if best.write_seconds else "."
+    return [*effects, (best.write_seconds <= now.write_seconds, cpu + alone)]
+
+
+def _trade(wal: WalAdvice, options: dict[str, Option], now: Option, chosen: Option) -> list[str]:
+    """What each goal would choose in place of `chosen`, and at what price."""
+    said = []
+    for goal, aim in _GOALS.items():
+        if goal == "archive" and not wal.archive_bytes:
+            continue
+        best = choose(wal, options, now, goal)
+        if best is chosen:
+            continue
+        prices = [f"{change(best.wal_bytes, chosen.wal_bytes)} WAL"]
+        if best.archive_bytes and chosen.archive_bytes:
+            archive = change(best.archive_bytes, chosen.archive_bytes)
+            prices.append(f"{archive} {archive_codec(wal)} archive")
+        prices.append(f"{_cpu(best)} to compress")
+        said.append(
+            f"For {aim} (--goal {goal}), choose {best.setting}: against {chosen.setting}, it means "
+            f"{words.listed(prices)}."
+        )
+    return said
+
+
+def _basis(wal: WalAdvice, goal: Goal | None, chosen: Option) -> str:
+    if goal:
+        said = f"For {_GOALS[goal]}, {chosen.setting} is best or within 2% of it."
+        if goal == "archive" and wal.packing != archive_codec(wal):
+            said += f" This takes the archive to be compressed with {archive_codec(wal)}."
+        return said
+    said = f"{chosen.setting} is the best trade between replication traffic and CPU"
+    if wal.packing:
+        return (
+            f"These files are compressed with {wal.packing}, and compressed page images compress "
+            f"worse. Of the settings that do not make such an archive grow, {said}."
+        )
+    return f"Of the settings of PostgreSQL {wal.major}, {said}."
+
+
+def _risk(wal: WalAdvice, best: Option) -> str:
+    said = ["A reload applies it to new WAL, and another reload undoes it."]
+    if best.setting in ("lz4", "zstd"):
+        said.append(f"The server and every standby must be built with {best.setting}.")
+    if not wal.archive_bytes and best.setting != "off":
+        said.append("If your archive is compressed, it may grow; this input cannot say.")
+    return " ".join(said)
+
+
+def _change(wal: WalAdvice, best: Option, now: Option, basis: list[str]) -> Recommendation:
+    value = "on" if best.setting == "pglz" and wal.major < 15 else best.setting
+    effects = _effects(wal, best, now)
+    return Recommendation(
+        SUBJECT,
+        best.setting,
+        " ".join([*basis, _MANAGED.format(value=value)]),
+        sql=[f"ALTER SYSTEM SET wal_compression = '{value}';", "SELECT pg_reload_conf();"],
+        action=f"Change wal_compression from {now.setting} to {value}.",
+        benefit=" ".join(sentence for is_better, sentence in effects if is_better),
+        cost=" ".join(sentence for is_better, sentence in effects if not is_better),
+        risk=_risk(wal, best),
+    )
+
+
+def recommend(wal: WalAdvice, goal: Goal | None = None) -> Recommendation:
+    if wal.settings and not wal.current:
+        return FILTERED
+    if not wal.covers_cycle:
+        return _without_a_cycle(wal)
+    if not wal.current:
+        return Recommendation(SUBJECT, None, "This WAL has no page images to compress.")
+    if not wal.archive_bytes and (goal == "archive" or (wal.packing and not goal)):
+        why = "" if goal else f"This WAL was compressed with {wal.packing}, as in an archive. "
+        return _undecided(
+            f"{why}Compressed page images can make a compressed archive grow, and its sizes are "
+            f"not known. {wal.archive_withheld}"
+        )
+    options = options_of(wal)
+    now = options[wal.current]
+    best = choose(wal, options, now, goal)
+    basis = [_basis(wal, goal, best), *_trade(wal, options, now, best)]
+    if best is now:
+        return Recommendation(SUBJECT, None, " ".join([f"Keep {now.setting}.", *basis]))
+    return _change(wal, best, now, basis)
