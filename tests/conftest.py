@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -24,3 +26,11 @@ def postgres(request):
 def browser():
     with support.chromium() as driver:
         yield driver
+
+
+@pytest.fixture
+def open_folder():
+    """A folder that a server's user can enter, which pytest's own are not under root."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)

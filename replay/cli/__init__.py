@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from replay import __version__
+from replay.cli import streams
 from replay.errors import ReplayError
 from replay.results.kinds import COMMANDS
 from replay.system import processes
@@ -64,6 +65,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    streams.make_safe()
     given = list(sys.argv[1:] if argv is None else argv)
     arguments, after_dashes = _with_command_first(given), []
     if arguments[:1] == ["profile"] and "--" in arguments:  # Click would drop the separator.

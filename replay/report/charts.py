@@ -1,6 +1,7 @@
 """Charts with intervals, as inline SVG."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from replay.results.document import Chart, Point
-from replay.results.words import printable, size
+from replay.results.words import figure, printable, size, times
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -22,11 +23,17 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 _MARKERS = "osD^vP*Xh<>"
+_NO_CHANGE_LINE = {"color": "#4a5561", "linestyle": "--", "linewidth": 1, "zorder": 0.8}
+_WIDTH_INCHES = 3.7  # As wide as a phone, so that the text need not shrink on one.
 
 
 def _name(text: str) -> str:
     text = printable(text)
     return text if len(text) <= 40 else "..." + text[-37:]
+
+
+def _axis_label(text: str) -> str:
+    return textwrap.fill(printable(text), 44)
 
 
 def _errors(points: Sequence[Point]) -> list[list[float]]:
@@ -39,22 +46,30 @@ def _errors(points: Sequence[Point]) -> list[list[float]]:
 
 
 def _bars(axes: Any, chart: Chart) -> None:
+    """Each label stands above its bar, where it takes none of a narrow screen's width."""
     points = chart.points
     series = list(dict.fromkeys(point.series for point in points))
     bars = axes.barh(
         range(len(points)),
         [point.value for point in points],
+        height=0.4,
         xerr=_errors(points),
         color=[f"C{series.index(point.series) % 10}" for point in points],
         alpha=0.75,
         capsize=3,
     )
-    axes.bar_label(bars, [f"{point.value:.3g}" for point in points], padding=5)
-    labels = [_name(" ".join(filter(None, (point.label, point.series)))) for point in points]
-    axes.set_yticks(range(len(points)), labels)
-    axes.invert_yaxis()
-    axes.margins(x=0.1)
-    axes.set_xlabel(printable(chart.value_label))
+    written = times if chart.marks_one else figure
+    axes.bar_label(bars, [written(point.value) for point in points], padding=5)
+    for row, point in enumerate(points):
+        label = _name(", ".join(filter(None, (point.label, point.series))))
+        axes.annotate(label, (0, row - 0.25), (3, 0), textcoords="offset points", va="bottom")
+    if chart.marks_one:
+        axes.axvline(1, **_NO_CHANGE_LINE)
+        axes.annotate("1x", (1, 1), xycoords=("data", "axes fraction"), ha="center", va="bottom")
+    axes.set_yticks([])
+    axes.set_ylim(len(points) - 0.6, -0.8)
+    axes.margins(x=0.16)
+    axes.set_xlabel(_axis_label(chart.value_label))
     axes.grid(axis="x")
 
 
@@ -75,21 +90,30 @@ def _points(axes: Any, chart: Chart) -> None:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: size(value)))
     else:
         axes.set_xlim(0, 1.1 * max(point.x for point in chart.points))
-    axes.set_ylim(bottom=0)
-    axes.set_xlabel(printable(chart.x_label))
-    axes.set_ylabel(printable(chart.value_label))
+    if chart.marks_one:
+        axes.axhline(1, **_NO_CHANGE_LINE)
+        axes.annotate(" 1x", (1, 1), xycoords=("axes fraction", "data"), va="center")
+    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
+    axes.set_xlabel(_axis_label(chart.x_label))
+    axes.set_ylabel(_axis_label(chart.value_label))
     axes.grid()
-    axes.legend(handles.values(), map(_name, handles), loc="upper left", bbox_to_anchor=(1, 1))
+    names = list(map(_name, handles))
+    columns = 2 if max(map(len, names)) <= 18 else 1
+    axes.figure.legend(handles.values(), names, loc="outside lower center", ncols=columns)
 
 
 def svg(chart: Chart, number: int) -> str:
     """`number` keeps the ids of several charts on one page apart."""
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": str(number)}):
-        height = 3.4 if chart.x_label else 0.8 + 0.27 * len(chart.points)
-        figure = Figure(figsize=(7.5, height), layout="constrained")
-        (_points if chart.x_label else _bars)(figure.add_subplot(), chart)
+        if chart.x_label:
+            draw, height = _points, 2.8 + 0.13 * len({p.series or p.label for p in chart.points})
+        else:
+            draw, height = _bars, 0.8 + 0.33 * len(chart.points)
+        canvas = Figure(figsize=(_WIDTH_INCHES, height), layout="constrained")
+        if chart.points:
+            draw(canvas.add_subplot(), chart)
         text = io.StringIO()
-        figure.savefig(
+        canvas.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from replay.errors import InputError, ReplayError
-from replay.report import text, views
+from replay.report import markdown, spreadsheet, text, views
 from replay.report.document import Document
 from replay.report.views import profile as profile_view
 from replay.results import saved
@@ -20,7 +20,7 @@ from replay.results.untyped import Result
 from replay.system.files import Json, StrPath
 from replay.system.outputs import Guard, check_output, write_text
 
-_TEXTS = {"md": text.markdown, "txt": text.mail, "csv": text.comma_separated}
+_TEXTS = {"md": markdown.markdown, "txt": text.mail, "csv": spreadsheet.comma_separated}
 FORMATS = ("html", *_TEXTS)
 
 

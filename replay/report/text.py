@@ -1,164 +1,78 @@
-"""Documents as terminal output, mail text, Markdown and CSV."""
+"""A document as plain text, for a terminal or a mail."""
 
-import csv
-import io
-import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from replay.report import text_table
 from replay.results import words
-from replay.results.document import INTERVAL_FORMATS, Cell, Code, Document, Heading, Table
-from replay.results.words import printable
+from replay.results.document import Block, Code, Document, Section, Table
 
 MAIL_WIDTH = 72
-_NARROWEST = 12
+_PIPE_WIDTH = 200
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
+@dataclass(frozen=True)
+class _Layout:
+    width: int
+    wraps_prose: bool  # A pipe gets each sentence on one line, which suits grep.
 
-    return cell_len(text)
+    def prose(self, text: str, indent: str = "") -> str:
+        text = words.printable(text)
+        if not self.wraps_prose:
+            return text
+        return textwrap.fill(text, self.width, subsequent_indent=indent, break_on_hyphens=False)
 
+    def paragraphs(self, blocks: Sequence[Block]) -> Iterator[str]:
+        """Charts and flame graphs have no form as text."""
+        for block in blocks:
+            if isinstance(block, str):
+                yield self.prose(block)
+            elif isinstance(block, Code):
+                yield words.printable(block.text)
+            elif isinstance(block, Table):
+                lines = [self.prose(block.title), *text_table.lines(block, self.width)]
+                yield "\n".join(lines).strip("\n")
+            elif isinstance(block, Section) and (inside := list(self.paragraphs(block.blocks))):
+                yield self.prose(f"== {block.title} ==")
+                yield from inside
 
-def _widths(table: Table, cells: list[list[str]], width: int) -> list[int]:
-    """Headers wrap first, and then the widest text; a number never does."""
-    body = [max((_width(row[i]) for row in cells), default=0) for i in range(len(table.columns))]
-    headers = [column.header for column in table.columns]
-    widths = [max(needed, len(header)) for needed, header in zip(body, headers, strict=True)]
-    longest_words = [max(map(len, header.split()), default=0) for header in headers]
-    wraps = [column.format is None for column in table.columns]
-    for floors in (
-        list(map(max, body, longest_words)),
-        [
-            max(w, min(b, _NARROWEST) if text else b)
-            for w, b, text in zip(longest_words, body, wraps, strict=True)
-        ],
-    ):
-        while sum(widths) + 2 * (len(widths) - 1) > width:
-            slack = [now - floor for now, floor in zip(widths, floors, strict=True)]
-            if max(slack) <= 0:
-                break
-            widths[slack.index(max(slack))] -= 1
-    return widths
-
-
-def _halves(columns: Sequence[Heading]) -> tuple[list[Heading], list[Heading]] | None:
-    """Each has the columns that name a row, and an interval stays with its value."""
-    names = max(next((n for n, column in enumerate(columns) if column.format), 1), 1)
-    cuts = [n for n in range(names + 1, len(columns)) if not columns[n].key.endswith("interval")]
-    if not cuts:
-        return None
-    cut = min(cuts, key=lambda n: abs(2 * n - names - len(columns)))
-    return [*columns[:cut]], [*columns[:names], *columns[cut:]]
-
-
-def _table_lines(table: Table, width: int) -> Iterator[str]:
-    cells = words.cells(table)
-    widths = _widths(table, cells, width)
-    too_wide = sum(widths) + 2 * (len(widths) - 1) > width
-    if too_wide and (halves := _halves(table.columns)):
-        yield from _table_lines(Table("", halves[0], table.rows), width)
-        yield ""
-        yield from _table_lines(Table("", halves[1], table.rows), width)
-        return
-    rules = ["-" * room for room in widths]
-    for row in ([column.header for column in table.columns], rules, *cells):
-        wrapped = [
-            textwrap.wrap(cell, max(room, 1), break_on_hyphens=False)
-            for cell, room in zip(row, widths, strict=True)
+    def text(self, document: Document, blocks: Sequence[Block]) -> str:
+        facts = [self.prose(f"{fact.label}: {fact.text}", "  ") for fact in document.facts]
+        notes = [self.prose(f"Note: {note}", "  ") for note in document.notes]
+        parts = [
+            self.prose(document.answer),
+            "\n".join(facts),
+            *self.paragraphs(blocks),
+            "\n".join(notes),
         ]
-        for line in range(max(map(len, wrapped))):
-            parts = []
-            for column, lines, room in zip(table.columns, wrapped, widths, strict=True):
-                text = lines[line] if line < len(lines) else ""
-                padding = " " * (room - _width(text))
-                parts.append(padding + text if column.format else text + padding)
-            yield "  ".join(parts).rstrip()
-
-
-def plain(document: Document, width: int, *, answer_first: bool, wrap: bool) -> str:
-    def prose(text: str) -> str:
-        text = printable(text)
-        return textwrap.fill(text, width, break_on_hyphens=False) if wrap else text
-
-    parts = []
-    for block in document.blocks:
-        if isinstance(block, Table):
-            parts.append("\n".join([prose(block.title), *_table_lines(block, width)]).strip("\n"))
-        elif isinstance(block, Code):
-            parts.append(printable(block.text))
-        elif isinstance(block, str):
-            parts.append(prose(block))
-    parts.insert(0 if answer_first else len(parts), prose(document.answer))
-    if document.notes:
-        parts.append("\n".join(prose(f"Note: {note}") for note in document.notes))
-    return "\n\n".join(filter(None, parts)) + "\n"
+        return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def mail(document: Document) -> str:
-    title = textwrap.fill(printable(document.title), MAIL_WIDTH)
-    return f"{title}\n\n{plain(document, MAIL_WIDTH, answer_first=True, wrap=True)}"
+    layout = _Layout(MAIL_WIDTH, wraps_prose=True)
+    return f"{layout.prose(document.title)}\n\n{layout.text(document, document.blocks)}"
+
+
+def _terminal_blocks(document: Document) -> list[Block]:
+    shown: list[Block] = []
+    left_out = []
+    for block in document.blocks:
+        if isinstance(block, Section) and not block.in_terminal:
+            left_out.append(f'"{block.title}"')
+        else:
+            shown.append(block)
+    if left_out:
+        shown.append(
+            f"The full report also has {words.listed(left_out, most=8)}. To get it, save the "
+            "output of --json to a file, and give that to `replay report`."
+        )
+    return shown
 
 
 def terminal(document: Document) -> str:
     on_screen = sys.stdout.isatty()
-    width = max(shutil.get_terminal_size().columns, 40) if on_screen else 200
-    return plain(document, width, answer_first=False, wrap=on_screen)
-
-
-def _markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text)).replace(
-        "\n", " "
-    )
-
-
-def markdown(document: Document) -> str:
-    parts = [f"## {_markdown_text(document.title)}", _markdown_text(document.answer)]
-    for block in document.blocks:
-        if isinstance(block, Table):
-            rows = [[c.header for c in block.columns], *words.cells(block)]
-            lines = ["| " + " | ".join(map(_markdown_text, row)) + " |" for row in rows]
-            lines.insert(
-                1, "|" + "|".join("--:" if c.format else "---" for c in block.columns) + "|"
-            )
-            parts += [_markdown_text(block.title), "\n".join(lines)]
-        elif isinstance(block, Code):
-            parts.append(textwrap.indent(printable(block.text), "    "))
-        elif isinstance(block, str):
-            parts.append(_markdown_text(block))
-    parts.append("\n".join(f"- {_markdown_text(note)}" for note in document.notes))
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _csv_text(text: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return printable(f"'{text}" if re.match(r"\s*[=+\-@]", text) else text)
-
-
-def _csv_headers(column: Heading) -> list[str]:
-    if column.format in INTERVAL_FORMATS:
-        return [f"{column.key}_low", f"{column.key}_high"]
-    return [_csv_text(column.key)]
-
-
-def _csv_cells(column: Heading, cell: Cell) -> Sequence[Cell]:
-    if column.format in INTERVAL_FORMATS:
-        return cell if isinstance(cell, list) else [None, None]
-    return [_csv_text(cell) if isinstance(cell, str) else cell]
-
-
-def comma_separated(document: Document) -> str:
-    """Each table under its title, with unrounded numbers and an interval as two columns."""
-    out = io.StringIO()
-    writer = csv.writer(out)
-    for table in (block for block in document.blocks if isinstance(block, Table)):
-        writer.writerow([_csv_text(table.title)])
-        writer.writerow(header for column in table.columns for header in _csv_headers(column))
-        for row in table.rows:
-            writer.writerow(cell for c in table.columns for cell in _csv_cells(c, row.get(c.key)))
-        writer.writerow([])
-    return out.getvalue()
+    width = max(shutil.get_terminal_size().columns, 40) if on_screen else _PIPE_WIDTH
+    return _Layout(width, wraps_prose=on_screen).text(document, _terminal_blocks(document))

@@ -134,9 +134,10 @@ def test_a_table_that_is_split_keeps_its_row_names_and_intervals():
     for key in "abc":
         columns += [
             Heading(key, key, "number"),
-            Heading(f"{key}_interval", f"{key}_interval", "number"),
+            Heading(f"{key}_interval", f"{key}_interval", "sizes"),
         ]
     row = {column.key: 10**11 for column in columns} | {"name": "x", "arm": "y"}
+    row |= {f"{key}_interval": [10**17, 10**18] for key in "abc"}
     mail = text.mail(Document("", "", [Table("", columns, [row])], []))
     headers = [line.split() for line in mail.splitlines() if "interval" in line]
     assert headers == [["name", "arm", key, f"{key}_interval"] for key in "abc"]

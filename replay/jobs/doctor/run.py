@@ -1,12 +1,13 @@
 """What works on this machine, and the remedy for what does not. It changes no setting."""
 
 import re
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -18,18 +19,32 @@ from replay.jobs.profile.stacks import Profiler
 from replay.kernels import registry
 from replay.kernels.table import LIBRARIES
 from replay.postgres import installation
-from replay.postgres.cluster import temporary_cluster
+from replay.postgres.cluster import check_server_reaches_tmpdir, temporary_cluster
+from replay.results import words
 from replay.results.doctor import Check, DoctorResult
 from replay.system import processes
-from replay.system.files import StrPath, scratch_folder
+from replay.system.files import StrPath, check_scratch_runs_code, scratch_folder, unfit_tmpdir
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Reading
 
 _NOISY = 0.05
+_ROOM_FOR_A_JOB = 2 << 30
 
 
 def _payload() -> bytes:
     return (np.random.default_rng(0).zipf(1.5, 1 << 17) % 1000).tobytes()
+
+
+def _temporary_folder() -> str:
+    check_scratch_runs_code()
+    check_server_reaches_tmpdir()
+    free = shutil.disk_usage(tempfile.gettempdir()).free
+    if free < _ROOM_FOR_A_JOB:
+        raise unfit_tmpdir(
+            f"has only {words.size(free)} free",
+            f"a folder with {words.size(_ROOM_FOR_A_JOB)}, which a profile or a trial can need",
+        )
+    return f"It has {words.size(free)} free."
 
 
 def _server(pg: StrPath | None) -> str:
@@ -40,19 +55,19 @@ def _server(pg: StrPath | None) -> str:
     return f"{found.version} started and stopped; wal_compression has {methods}"
 
 
-def _profiler(name: Profiler, payload: Path) -> str:
-    result = profile_replay(
-        payload, "pglz-hacked", reading=Reading(slice_size="8k"), seconds=0.7, profiler=name
-    )
-    if not result["decompression"]["share"]:
+def _profiler(name: Profiler) -> str:
+    with scratch_folder() as folder:
+        payload = folder / "payload"
+        payload.write_bytes(_payload())
+        result = profile_replay(
+            payload, "pglz-hacked", reading=Reading(slice_size="8k"), seconds=0.7, profiler=name
+        )
+    if not result.decompression.share:
         raise ReplayError(
-            f"{name} took {result['samples']} samples but named no decoder; reinstall replay "
+            f"{name} took {result.samples} samples but named no decoder; reinstall replay "
             "without stripping its symbols"
         )
-    return (
-        f"{result['samples']} samples, {result['whole_stacks']:.0%} whole, of "
-        f"{result['denominator']}"
-    )
+    return f"{result.samples} samples, {result.whole_stacks:.0%} whole, of {result.denominator}"
 
 
 def _noise() -> str:
@@ -89,23 +104,21 @@ def _tuning() -> str:
 
 def doctor(pg: StrPath | None = None, progress: Progress = silent) -> DoctorResult:
     rows: list[Check] = []
-    with scratch_folder() as folder:
-        payload = folder / "payload"
-        payload.write_bytes(_payload())
-        checks: dict[str, Callable[[], str]] = {
-            "PostgreSQL server": lambda: _server(pg),
-            "PostgreSQL's pglz": lambda: registry.resolve("postgres", "decompress", pg).description,
-            **{f"lib{name}": library.version for name, library in LIBRARIES.items()},
-            "perf": lambda: _profiler("perf", payload),
-            "probes": lambda: probes.try_on_own_server(installation.find(pg)),
-            "py-spy": lambda: _profiler("py-spy", payload),
-            "noise": _noise,
-            "system tuning": _tuning,
-        }
-        for name, check in checks.items():
-            progress(f"checking {name}", len(rows) / len(checks))
-            try:
-                rows.append(Check(name, ok=True, detail=check()))
-            except ReplayError as error:
-                rows.append(Check(name, ok=False, detail=str(error)))
+    checks: dict[str, Callable[[], str]] = {
+        "temporary folder": _temporary_folder,
+        "PostgreSQL server": lambda: _server(pg),
+        "PostgreSQL's pglz": lambda: registry.resolve("postgres", "decompress", pg).description,
+        **{f"lib{name}": library.version for name, library in LIBRARIES.items()},
+        "perf": lambda: _profiler("perf"),
+        "probes": lambda: probes.try_on_own_server(installation.find(pg)),
+        "py-spy": lambda: _profiler("py-spy"),
+        "noise": _noise,
+        "system tuning": _tuning,
+    }
+    for name, check in checks.items():
+        progress(f"checking {name}", len(rows) / len(checks))
+        try:
+            rows.append(Check(name, ok=True, detail=check()))
+        except ReplayError as error:
+            rows.append(Check(name, ok=False, detail=str(error)))
     return DoctorResult(checks=rows)
