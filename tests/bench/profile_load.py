@@ -35,14 +35,19 @@ begin
 end $$;
 analyze;
 """
-WORKLOADS = {
-    "24 reads of large jsonb": "select body->'k1', body->'k2', body->'k3', body->'k4' from docs",
-    "2,000 small compressed values": "select sum(ascii(body)) from notes",
-    "20 nested statements": "select nested()",
-    "no TOAST": "select count(*) from generate_series(1, 12000)",
-    "one read, a short query": "select body->'k1' from docs where id = 1",
-}
 BATCHES = 20
+
+
+def alternate_connecting(dsns, query, seconds):
+    times, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        for dsn in dsns:
+            start = time.perf_counter()
+            with psycopg.connect(dsn, autocommit=True) as session:
+                session.pgconn.exec_(query.encode())
+            times.append(time.perf_counter() - start)
+            time.sleep(0.002)  # For the backend to end.
+    return np.reshape(times, (-1, 2))
 
 
 def alternate(dsns, query, seconds):
@@ -58,18 +63,29 @@ def alternate(dsns, query, seconds):
     return np.reshape(times, (-1, 2))[20:]
 
 
+FOUR_READS = "select body->'k1', body->'k2', body->'k3', body->'k4' from docs"
+WORKLOADS = [
+    ("24 reads of large jsonb", alternate, FOUR_READS),
+    ("2,000 tiny compressed values", alternate, "select sum(ascii(body)) from notes"),
+    ("20 nested statements", alternate, "select nested()"),
+    ("no TOAST", alternate, "select count(*) from generate_series(1, 12000)"),
+    ("a short query with one read", alternate, "select body->'k1' from docs where id = 1"),
+    ("a new connection for each query", alternate_connecting, FOUR_READS),
+]
+
+
 def profilers_cpu_seconds():
     recorders = [child for child in psutil.Process().children() if child.name() == "perf"]
     run_times = (Path(f"/proc/{each.pid}/schedstat").read_text().split()[0] for each in recorders)
     return time.process_time() + sum(map(int, run_times)) / 1e9
 
 
-def measure(client, dsns, query, seconds):
+def measure(client, load, dsns, query, seconds):
     slowdowns, own_seconds, profiled_seconds, plain_times = [], 0, 0, []
     for order in (dsns, dsns[::-1]):
         with profiling_server(order[0], highest_hertz=perf.GENTLE_HERTZ) as profiling:
             before = profilers_cpu_seconds()
-            times = client.submit(alternate, order, query, seconds).result()
+            times = client.submit(load, order, query, seconds).result()
             own_seconds += profilers_cpu_seconds() - before
         assert profiling.result.by_query, profiling.result.notes
         sums = np.array([batch.sum(axis=0) for batch in np.array_split(times, BATCHES)])
@@ -86,7 +102,7 @@ def measure(client, dsns, query, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--seconds", type=float, default=6)
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     options = parser.parse_args()
     settings = {"shared_preload_libraries": "pg_stat_statements", "autovacuum": "off"}
@@ -100,9 +116,9 @@ def main():
         client.submit(int).result()  # It starts now, so that it shares no probe's descriptors.
         print("| Query | Its time | Slower by | 95% interval | CPU of perf and replay |")
         print("|---|--:|--:|--:|--:|")
-        for name, query in WORKLOADS.items():
+        for name, load, query in WORKLOADS:
             if options.only in name:
-                row = measure(client, [first.dsn, second.dsn], query, options.seconds)
+                row = measure(client, load, [first.dsn, second.dsn], query, options.seconds)
                 print(f"| {name} | {row} |", flush=True)
 
 

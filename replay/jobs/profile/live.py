@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from replay.errors import ReplayError, UnavailableError
+from replay.errors import ReplayError
 from replay.jobs.profile import commands, perf, pyspy
 from replay.jobs.profile.analysis import Analysis
 from replay.jobs.profile.commands import Command
@@ -96,25 +96,18 @@ def _with_perf(
         cores=1 if _is_alone(pid) else None,
         highest_hertz=highest_hertz,
     )
-    attributor, notes = None, []
-    with contextlib.ExitStack() as probes:
-        if _is_server(pid):
-            from replay.jobs.profile.attribution.run import Attributor, why_not
-
-            try:
-                attributor = Attributor(probes, pid, dsn)
-            except UnavailableError as error:
-                notes.append(why_not(error))
-        with (
-            attached as recorder,
-            attributor.watching() if attributor else contextlib.nullcontext(),
-        ):
+    if not _is_server(pid):
+        with attached as recorder:
             yield profiling
-        recorder.recording.notes += notes
-        if attributor:
-            profiling.result = attributor.result(recorder.recording, workload)
-        else:
-            profiling.result = profile_result(recorder.recording, "process", workload)
+        profiling.result = profile_result(recorder.recording, "process", workload)
+        return
+    from replay.jobs.profile.attribution.run import Attributor
+
+    with contextlib.ExitStack() as probes:
+        attributor = Attributor(probes, pid, dsn)
+        with attached as recorder, attributor.watching():
+            yield profiling
+        profiling.result = attributor.result(recorder.recording, workload)
 
 
 def _profile(

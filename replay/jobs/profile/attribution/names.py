@@ -40,16 +40,17 @@ class Running(NamedTuple):
 
 def running_statements(connection: Connection) -> Running:
     with snapshot(connection):
+        ((our_pid,),) = connection.execute("select pg_backend_pid()")  # A pooler's is made up.
         rows = connection.execute(
             "select pid, query_id from pg_stat_activity where state = 'active' and query_id <> 0"
         )
-        return Running(connection.info.backend_pid, dict(rows.fetchall()), time.monotonic_ns())
+        return Running(our_pid, dict(rows.fetchall()), time.monotonic_ns())
 
 
 class Names:
-    """What cannot be looked up stays without a name, and `notes` says why."""
+    """What cannot be looked up stays without a name, and a sentence added to `notes` says why."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, notes: list[str]) -> None:
         first = connection.info
         # With the host fixed, since a connection string may list several servers.
         self._dsn = make_conninfo(
@@ -59,7 +60,7 @@ class Names:
             port=first.port,
             password=first.password or None,
         )
-        self.notes: list[str] = []
+        self._notes = notes
         with snapshot(connection):
             self._databases: dict[int, str] = dict(
                 connection.execute(
@@ -83,7 +84,7 @@ class Names:
             with self._session(found.name) as session:
                 rows = session.execute(sql_file(__package__, "relations.sql"), wanted).fetchall()
         except ReplayError as error:
-            self.notes.append(f"The tables of the database {found.name} have no names ({error}).")
+            self._notes.append(f"The tables of the database {found.name} have no names ({error}).")
             return found
         for file, toast_table, table, attributes in rows:
             relation = Relation(table, tuple(Attribute(*each) for each in attributes or ()))
@@ -113,12 +114,12 @@ class Names:
             if texts is None:
                 continue
             if len(texts) < len(query_ids):
-                self.notes.append(
+                self._notes.append(
                     "Some queries have only an id. pg_stat_statements shows a text once the query "
-                    "has finished, and another role's text only to members of pg_read_all_stats."
+                    "has succeeded, and another role's text only to members of pg_read_all_stats."
                 )
             return {query_id: without_literals(text) for query_id, text in texts.items()}
-        self.notes.append(
+        self._notes.append(
             "Queries have only their ids. For their texts, add pg_stat_statements to "
             "shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements."
         )

@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 import itertools
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import msgspec
 import numpy as np
 
 from replay.errors import ReplayError, UnavailableError
@@ -17,53 +17,72 @@ from replay.jobs.profile.attribution.timeline import Timeline
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Recording, Sample
 from replay.postgres.connection import read_only
-from replay.results.attribution import Attribution, QueryCost
+from replay.results.attribution import Attribution, QueryCost, Reads
 from replay.results.profile import ProfileResult
 from replay.system.files import scratch_folder
 
 _MANY_UNKNOWN = 0.05
 _NO_QUERY_IDS = (
-    "The server gives its queries no ids, so there are no shares by query. Set compute_query_id = "
-    "on, which needs only a reload. For their texts too, load pg_stat_statements."
+    "the server gives its queries no ids. Set compute_query_id = on, which needs only a reload, or "
+    "load pg_stat_statements, which also gives their texts"
+)
+_UNKNOWN_QUERIES = (
+    "Statements without a known id have {:.0%} of the samples. They may have failed in parsing, "
+    "used the fast-path interface, or run with compute_query_id off. Or they began before the "
+    "profile; then --dsn with a member of pg_read_all_stats gives their ids."
 )
 
 
+def _why_not(reason: object) -> str:
+    return f"The profile does not say which queries and tables cost most, because {reason}."
+
+
 class Attributor:
-    """Ready to watch one server. Without `dsn`, its queries and tables have no names."""
+    """Watches one server if it may. Without `dsn`, its queries and tables have no names.
+
+    Whatever goes wrong with the probes costs only the attribution, and never the profile.
+    """
 
     def __init__(self, cleanup: contextlib.ExitStack, pid: int, dsn: str | None) -> None:
         self._dsn = dsn
-        self._probes = cleanup.enter_context(watcher.probes_for(pid))
-        folder = cleanup.enter_context(scratch_folder())
-        self._statements = cleanup.enter_context((folder / "statements").open("w+b"))
         self._running: names.Running | None = None
         self._notes: list[str] = []
+        self._failure: str | None = None
+        try:
+            self._probes = cleanup.enter_context(watcher.probes_for(pid))
+        except UnavailableError as error:
+            self._failure = str(error)
+        folder = cleanup.enter_context(scratch_folder())
+        self._statements = cleanup.enter_context((folder / "statements").open("w+b"))
+
+    def _start(self, watch: contextlib.ExitStack) -> None:
+        self._seen = watch.enter_context(self._probes.watching(self._statements))
+        # A statement that began before the probes were there tells them nothing.
+        if self._dsn is not None and self._probes.major >= watcher.FIRST_WITH_QUERY_IDS:
+            with contextlib.suppress(ReplayError), read_only(self._dsn) as connection:
+                self._running = names.running_statements(connection)
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._failure = f"the probes failed ({error.strerror})"
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         """Samples count only if they are taken during this block."""
-        with self._probes.watching(self._statements) as self._seen:
-            # A statement that began before the probes were there tells them nothing.
-            if self._dsn is not None and self._probes.major >= watcher.FIRST_WITH_QUERY_IDS:
-                with read_only(self._dsn) as connection:
-                    self._running = names.running_statements(connection)
+        with contextlib.ExitStack() as watch:
+            if not self._failure:
+                with self._noting_failure():
+                    self._start(watch)
             self._ready = time.monotonic_ns()
             yield
             self._ended = time.monotonic_ns()
-
-    def _timeline(self) -> Timeline:
-        timeline = Timeline(self._statements, self._seen.started)
-        if running := self._running:
-            timeline.add_running(running.query_ids, self._ready)
-            ours = timeline.at(np.array([running.our_pid]), np.array([running.asked_by]))
-            if running.query_ids.get(running.our_pid, 0) not in (0, ours.query_ids[0]):
-                raise UnavailableError(
-                    "the probes missed a query of our own; this build of PostgreSQL has probably "
-                    "inlined pgstat_report_query_id"
-                )
-        if self._seen.lost_statements:
-            raise UnavailableError("the server began statements faster than replay could note them")
-        return timeline
+            with self._noting_failure():
+                watch.close()
+        if not self._failure and self._seen.lost_statements:
+            self._failure = "the server began statements faster than replay could note them"
 
     def _keep_the_servers_own_work(self, recording: Recording) -> scaling.ProbeSamples:
         """Samples inside our probes would count against the queries that hit them most."""
@@ -74,82 +93,81 @@ class Attributor:
         recording.replace_timeline(itertools.compress(watched, ~is_ours))
         return scaling.ProbeSamples(np.array([each.time for each in watched], np.int64), is_ours)
 
-    def _named(
-        self, analysis: Analysis, owners: Sequence[int | None], seen_reads: Sequence[reads.Read]
-    ) -> tuple[list[tables.Placed], list[QueryCost]]:
-        server = None
+    def _names(self) -> names.Names | None:
         if self._dsn is None:
             self._notes.append("Queries and tables have names only in a profile made with --dsn.")
-        else:
-            try:
-                with read_only(self._dsn) as connection:
-                    server = names.Names(connection)
-            except ReplayError as error:
-                self._notes.append(f"Queries and tables have no names ({error}).")
-        placed = tables.place(seen_reads, self._seen.pages, server)
-        costs = queries.by_query(analysis, owners, placed)
-        if server:
-            texts = server.queries([row.query_id for row in costs]) if costs else {}
-            for row in costs:
-                row.query = texts.get(row.query_id)
-            self._notes += server.notes
-        return placed, costs
+            return None
+        try:
+            with read_only(self._dsn) as connection:
+                return names.Names(connection, self._notes)
+        except ReplayError as error:
+            self._notes.append(f"Queries and tables have no names ({error}).")
+            return None
 
-    def _explain_unknown_queries(self, unknown_share: float, costs: Sequence[QueryCost]) -> None:
+    def _why_no_query_ids(self, timeline: Timeline) -> str | None:
         if self._probes.major < watcher.FIRST_WITH_QUERY_IDS:
-            self._notes.append("Shares by query need compute_query_id, which PostgreSQL 14 added.")
-        elif unknown_share and not costs:
-            self._notes.append(_NO_QUERY_IDS)
-        elif unknown_share > _MANY_UNKNOWN:
-            self._notes.append(
-                f"Statements without a known id have {unknown_share:.0%} of the samples. These are "
-                "failed statements, calls through the fast-path interface, sessions with "
-                "compute_query_id or track_activities off, and statements that began before the "
-                "profile, whose ids only members of pg_read_all_stats can see."
-            )
+            return "they need compute_query_id, which came with PostgreSQL 14"
+        if running := self._running:
+            ours = timeline.at(np.array([running.our_pid]), np.array([running.asked_by]))
+            if running.query_ids.get(running.our_pid, 0) not in (0, ours.query_ids[0]):
+                return "this build of PostgreSQL has inlined pgstat_report_query_id"
+        has_ids = [batch["query_id"].any() for batch in timeline.batches()]
+        return _NO_QUERY_IDS if has_ids and not any(has_ids) else None
+
+    def _summary(
+        self,
+        recording: Recording,
+        owners: Sequence[int | None],
+        unplaced: Reads,
+        probe_share: float,
+    ) -> Attribution:
+        weights: Counter[int | None] = Counter()
+        for sample, owner in zip(recording.timeline, owners, strict=True):
+            weights[owner] += sample.weight
+        return Attribution(
+            seconds=self._seen.seconds,
+            counted_part=self._seen.counted_seconds / self._seen.seconds,
+            outside_queries_share=weights[None] / weights.total(),
+            unknown_query_share=weights[queries.UNKNOWN] / weights.total(),
+            unplaced=unplaced,
+            probe_share=probe_share,
+        )
 
     def result(self, recording: Recording, workload: str) -> ProfileResult:
         probe_samples = self._keep_the_servers_own_work(recording)
         result = profile_result(recording, "process", workload)
-        try:
-            timeline = self._timeline()
-        except UnavailableError as error:
-            result.notes.append(why_not(error))
+        if self._failure:
+            result.notes.append(_why_not(self._failure))
             return result
-        analysis, seen = Analysis(recording), self._seen
-        owners = queries.owners(analysis, timeline)
-        seen_reads = list(reads.decode(seen, timeline, probe_samples))
+        analysis, seen, server = Analysis(recording), self._seen, self._names()
+        timeline = Timeline(self._statements, seen.started)
+        our_pid = None
         if self._running:
-            seen_reads = [read for read in seen_reads if read.pid != self._running.our_pid]
-        placed, costs = self._named(analysis, owners, seen_reads)
-
-        def share_of(wanted: int | None) -> float:
-            owned = zip(recording.timeline, owners, strict=True)
-            return (
-                sum(s.weight for s, owner in owned if owner == wanted) / recording.weights.total()
-            )
-
-        summary = Attribution(
-            seconds=seen.seconds,
-            counted_part=seen.counted_seconds / seen.seconds,
-            outside_queries_share=share_of(None),
-            unknown_query_share=share_of(queries.UNKNOWN),
-            unplaced=tables.total([each.read for each in placed if not each.table]),
-            probe_share=float(probe_samples.is_in_probe.mean()),
-        )
-        self._explain_unknown_queries(summary.unknown_query_share, costs)
+            our_pid = self._running.our_pid
+            timeline.add_running(self._running.query_ids, self._ready)
+        seen_reads = [r for r in reads.decode(seen, timeline, probe_samples) if r.pid != our_pid]
+        placed = tables.place(seen_reads, seen.pages, server)
+        owners = queries.owners(analysis, timeline)
+        if reason := self._why_no_query_ids(timeline):
+            self._notes.append(f"There are no shares by query, because {reason}.")
+            owners = [None if owner is None else queries.UNKNOWN for owner in owners]
+        result.by_table = tables.by_table(placed)
+        result.by_query = queries.by_query(analysis, owners, placed)
+        if server and result.by_query:
+            texts = server.queries([row.query_id for row in result.by_query])
+            for row in result.by_query:
+                row.query = texts.get(row.query_id)
+        if result.by_query:
+            result.stacks_by_query = _rooted_by_query(recording, owners, result.by_query)
+        unplaced = tables.total([each.read for each in placed if not each.table])
+        probe_share = float(probe_samples.is_in_probe.mean())
+        result.attribution = self._summary(recording, owners, unplaced, probe_share)
+        if not reason and (unknown := result.attribution.unknown_query_share) > _MANY_UNKNOWN:
+            self._notes.append(_UNKNOWN_QUERIES.format(unknown))
         if seen.lost_reads:
-            self._notes.append(
-                f"{seen.lost_reads:,} reads came too fast to note, so the counts are too low."
-            )
-        return msgspec.structs.replace(
-            result,
-            by_query=costs,
-            by_table=tables.by_table(placed),
-            attribution=summary,
-            stacks_by_query=_rooted_by_query(recording, owners, costs) if costs else {},
-            notes=[*result.notes, *self._notes],
-        )
+            self._notes.append(f"{seen.lost_reads:,} reads came too fast to be counted.")
+        result.notes += self._notes
+        return result
 
 
 def _rooted_by_query(
@@ -162,7 +180,3 @@ def _rooted_by_query(
         for (moment, stack, weight), owner in zip(recording.timeline, owners, strict=True)
     )
     return folding.visible(folding.fold(Analysis(rooted))[0])
-
-
-def why_not(error: UnavailableError) -> str:
-    return f"The profile does not say which queries and tables cost most, because {error}."

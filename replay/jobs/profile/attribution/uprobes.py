@@ -115,9 +115,11 @@ def children(pid: int) -> set[int]:
 @contextlib.contextmanager
 def attached(event_ids: Iterable[int], root: int) -> Iterator[None]:
     """Keep probes in a process and its children, later ones included, while the block runs."""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with contextlib.ExitStack() as events:
+        # Each probe in each process takes a descriptor.
+        usual_files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        events.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (usual_files, most_files))
 
         def attach(pid: int) -> None:
             for event_id in event_ids:
