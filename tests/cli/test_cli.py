@@ -19,14 +19,28 @@ def test_help_loads_no_heavy_library():
     assert not {"numpy", "pandas", "rich", "pyperf"} & set(done.stderr.split())
 
 
-def test_the_manual_names_every_option():
+@pytest.mark.parametrize("name", commands.commands)
+def test_the_manual_names_every_option(name):
     manual = (ROOT / "docs" / "commands.md").read_text()
-    for name, command in commands.commands.items():
-        assert f"replay {name}" in manual
-        for option in command.params:
-            assert option.param_type_name != "option" or any(
-                f"`{o}" in manual for o in option.opts
-            ), option
+    shared, *sections = manual.split("\n## replay ")
+    (own,) = (section for section in sections if section.startswith(f"{name}\n"))
+    documented = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", shared + own))
+    options = [p.opts for p in commands.commands[name].params if p.param_type_name == "option"]
+    assert [names for names in options if documented.isdisjoint(names)] == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["capture", "--dsn", "host=db", "password=hunter2", "-o", "t"],
+        ["trial", "--dsn", "host=db", "password", "=", "hunter2"],
+        ["advise", "postgresql://app:hunter2@db/shop"],
+        ["profile", "host=db password=hunter2"],
+    ],
+)
+def test_a_misplaced_password_is_not_echoed(arguments):
+    said = cli(*arguments, status=2).stderr
+    assert "must follow --dsn" in said and "hunter2" not in said
 
 
 def test_a_command_wins_over_a_file_of_its_name(tmp_path):
