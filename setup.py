@@ -12,8 +12,13 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 AVX2 = ["-DREPLAY_AVX2", "-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = [
+    *AVX2,
+    "-DREPLAY_AVX512",
+    *(f"-mavx512{part}" for part in ("bw", "dq", "vl", "vbmi", "vbmi2", "vpopcntdq")),
+]
 VECTOR_PATHS = {
-    "x86_64": {"avx2": AVX2},
+    "x86_64": {"avx2": AVX2, "avx512": AVX512},
     "aarch64": {"neon": ["-DREPLAY_NEON", "-march=armv8-a+crc"]},
 }
 ARCHITECTURE = sysconfig.get_platform().rpartition("-")[2]

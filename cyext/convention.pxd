@@ -7,3 +7,4 @@ cpdef enum Convention:
     ZSTD
     ZSTD_WITH_LEVEL
     SNAPPY
+    PGLZ_DECOMPRESS_PREFIXES  # As PGLZ_DECOMPRESS, and its check also asks for prefixes.

@@ -4,7 +4,7 @@ import functools
 import importlib
 import os
 
-from simd cimport cpu_runs_avx2, cpu_runs_neon
+from simd cimport cpu_runs_avx2, cpu_runs_avx512, cpu_runs_neon
 
 from replay.errors import ReplayError
 
@@ -21,7 +21,12 @@ CHAR_IS_SIGNED = CHAR_MIN < 0
 
 def paths():
     """The code paths that run here, fastest first."""
-    runs = {"avx2": cpu_runs_avx2(), "neon": cpu_runs_neon(), "portable": True}
+    runs = {
+        "avx512": cpu_runs_avx512(),
+        "avx2": cpu_runs_avx2(),
+        "neon": cpu_runs_neon(),
+        "portable": True,
+    }
     return tuple([name for name in runs if runs[name]])
 
 

@@ -7,6 +7,7 @@
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
+from decode_groups cimport CORRUPT, FULL, GOING, Outcome
 from match_copy cimport APART_MARGIN, Patterns, copy_apart, copy_repeating, copy_within
 from simd cimport (
     add_to_words,
@@ -30,18 +31,12 @@ from simd cimport (
 )
 
 cdef enum:
-    GROUP_MARGIN = 33  # A control byte and the vector that is loaded after it.
     BATCH_INPUT = 4096
     BATCH_MATCHES = 1024
     LANES = 16  # Arrays are worked in whole vectors, and those read backwards start one late.
     SLOTS = LANES + BATCH_MATCHES + LANES
     NEAR = 64  # A source this close is still on its way to the cache.
     SPECIAL = 0x8000
-
-cdef enum Outcome:
-    GOING
-    FULL
-    CORRUPT
 
 # By control byte, for a group whose tags have two bytes each.
 cdef struct GroupShape:

@@ -1,19 +1,15 @@
 """pglz-fast, the decoder. Built once for each CPU path.
 
-Three loops share the work: batches for streams of short items, group by group for streams of long
-matches, and item by item for the last bytes, where no margin is left.
+This module picks the loop that suits a stream. The loops are in the decode_*.pxd files, and each
+gets a function of its own here, so that no two compete for registers. Whatever a loop leaves
+undone is finished item by item, which also gives the verdict on how the stream ends.
 """
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uintptr_t
 
 from decode_batch cimport (
     BATCH_INPUT,
-    CORRUPT,
-    FULL,
-    GOING,
-    GROUP_MARGIN,
     Batch,
-    Outcome,
     Shapes,
     fill_shapes,
     find_parents,
@@ -22,192 +18,82 @@ from decode_batch cimport (
     start_batches,
     write_batch,
 )
-from match_copy cimport (
-    APART_MARGIN,
-    Patterns,
-    copy_apart,
-    copy_repeating,
-    copy_within,
-    fill_patterns,
+from decode_groups cimport (
+    CORRUPT,
+    FULL,
+    GOING,
+    GROUP_MARGIN,
+    GROUP_OUTPUT_MARGIN,
+    NO_ITEMS,
+    OPENING,
+    PHRASES,
+    ROWS,
+    Outcome,
+    Progress,
+    walk_groups,
+    walk_items,
 )
-from pglz_format cimport LONG_MATCH, SHORTEST_MATCH, flag
-from simd cimport HAS_SHUFFLE, copy8, copy16, load_u16, seldom, trailing_zeros64
+from decode_wide_list cimport (
+    STEP_INPUT,
+    WIDE_INPUT,
+    WIDE_OUTPUT,
+    Lists,
+    WideTables,
+    fill_wide_tables,
+    list_items,
+    place_matches,
+    size_groups,
+)
+from decode_wide_write cimport Canvas, write_lists
+from match_copy cimport Patterns, copy_repeating, fill_patterns
+from pglz_format cimport flag
+from simd cimport HAS_SHUFFLE, count_ones, thread_scratch
+from simd64 cimport HAS_WIDE_VECTORS, bytes_equal, load64
 
 cdef enum:
-    NO_ITEMS = 1  # Control bits sit below a marker bit, so this is a used-up control byte.
-    GROUP_OUTPUT_MARGIN = 8 * LONG_MATCH + APART_MARGIN
+    # A stream's size and ratio say what its items are like, and so which loop suits it.
+    SMALLEST_FOR_WIDE = 96
     SMALLEST_FOR_BATCHES = 400
-    # A stream's ratio says what its items are like, and so which loop suits it.
+    SMALLEST_WITH_OPENING = 4096
     PHRASE_RATIO = 4
     ROW_RATIO = 8
+    WIDE_RATIO = 10
     RUN_RATIO = 40
-
-cdef struct Progress:
-    const uint8_t *at
-    const uint8_t *source_end
-    uint8_t *start
-    uint8_t *out
-    uint8_t *end
-    uint32_t control
-
-cdef struct Earlier:
-    const uint8_t *target
-    const uint8_t *source
-    size_t length
 
 cdef Patterns patterns
 cdef Shapes shapes
+cdef WideTables wide_tables
 
 
 cdef public void pglz_prepare() noexcept nogil:
     """Fill the tables. In a server, the loader runs this."""
     fill_patterns(&patterns)
     fill_shapes(&shapes)
+    fill_wide_tables(&wide_tables)
 
 
 pglz_prepare()
 
 
-cdef inline size_t tag_distance(const uint8_t *tag) noexcept nogil:
-    return (<size_t>tag[0] & 0xF0) << 4 | tag[1]
-
-
 cdef Outcome decode_items(Progress *progress) noexcept nogil:
-    cdef const uint8_t *at = progress.at
-    cdef const uint8_t *source_end = progress.source_end
-    cdef uint8_t *out = progress.out
-    cdef uint8_t *end = progress.end
-    cdef uint32_t control = progress.control, tag
-    cdef size_t length, distance, room
-    while at < source_end and out < end:
-        if control == NO_ITEMS:
-            control = at[0] | 256
-            at += 1
-        elif not control & 1:
-            if source_end - at >= 8 and end - out >= 8:
-                length = trailing_zeros64(control)
-                copy8(out, at)
-            else:
-                length = 1
-                out[0] = at[0]
-            at += length
-            out += length
-            control >>= length
-        else:
-            length = (at[0] & 15) + SHORTEST_MATCH
-            if seldom(source_end - at < 2 + (length == LONG_MATCH)):
-                return CORRUPT
-            distance = tag_distance(at)
-            if seldom(distance - 1 >= <size_t>(out - progress.start)):
-                return CORRUPT
-            room = end - out
-            control >>= 1
-            if length == LONG_MATCH:
-                tag = load_u16(at)
-                length += at[2]
-                at += 3
-                # Long tags in a row with one distance are one long repeat.
-                while length < room and source_end - at >= 3:
-                    if control == NO_ITEMS:
-                        control = at[0] | 256
-                        at += 1
-                    elif control & 1 and load_u16(at) == tag:
-                        length += LONG_MATCH + at[2]
-                        at += 3
-                        control >>= 1
-                    else:
-                        break
-            else:
-                at += 2
-            length = min(length, room)
-            if length <= 16 <= room and distance >= length:
-                copy16(out, out - distance)
-            else:
-                copy_within(&patterns, out, distance, length, room)
-            out += length
-    progress.at = at
-    progress.out = out
-    return GOING
-
-
-cdef inline const uint8_t *follow(
-    Earlier *earlier, const uint8_t *target, const uint8_t *source, size_t length
-) noexcept nogil:
-    """Rows repeat the row before. Reading where that one read spares the wait for its stores."""
-    if source == earlier.target and length <= earlier.length:
-        source = earlier.source
-    earlier[0] = Earlier(target, source, length)
-    return source
+    return walk_items(&patterns, progress)
 
 
 cdef void repeat(uint8_t *target, const uint8_t *source, size_t length) noexcept nogil:
-    """This rare case is kept out of line, so that it takes no registers from `decode_groups`."""
+    """A match that overlaps its source. It is rare, so it is kept out of the loops over groups."""
     copy_repeating(&patterns, target, target - source, length)
 
 
-cdef inline Outcome decode_groups(Progress *progress, bint follow_short) noexcept nogil:
-    # Item n of the open group is at `at + n` and goes to `out + n`; each match moves both on.
-    cdef const uint8_t *at = progress.at
-    cdef const uint8_t *last_group = progress.source_end - GROUP_MARGIN
-    cdef uint8_t *out = progress.out
-    cdef uint8_t *last_out = progress.end - GROUP_OUTPUT_MARGIN
-    cdef uint8_t *start = progress.start
-    cdef uint8_t *target
-    cdef const uint8_t *source
-    cdef uint64_t control
-    cdef size_t item, length, distance
-    cdef bint third_byte
-    cdef Earlier long_match = Earlier(NULL, NULL, 0), short_match = long_match
-    while at < last_group and out < last_out:
-        control = at[0]
-        at += 1
-        copy8(out, at)
-        while control:
-            item = trailing_zeros64(control)
-            target = out + item
-            length = (at[item] & 15) + SHORTEST_MATCH
-            distance = tag_distance(at + item)
-            source = target - distance
-            if seldom(distance - 1 >= <size_t>(target - start)):
-                return CORRUPT
-            if length > 16:
-                third_byte = length == LONG_MATCH
-                if third_byte:
-                    length += at[item + 2]
-                if seldom(target + length >= last_out):
-                    progress.at = at + item
-                    progress.out = target
-                    progress.control = <uint32_t>((control | 256) >> item)
-                    return GOING
-                if third_byte:
-                    at += 1
-                if seldom(distance < length):
-                    repeat(target, source, length)
-                else:
-                    copy_apart(target, follow(&long_match, target, source, length), length)
-            elif seldom(distance < length):
-                repeat(target, source, length)
-            else:
-                if follow_short:
-                    source = follow(&short_match, target, source, length)
-                copy16(target, source)
-            copy8(target + length, at + item + 2)
-            at += 1
-            out += length - 1
-            control &= control - 1
-        at += 8
-        out += 8
-    progress.at = at
-    progress.out = out
-    return GOING
-
-
 cdef Outcome decode_phrases(Progress *progress) noexcept nogil:
-    return decode_groups(progress, False)
+    return walk_groups(progress, repeat, PHRASES)
 
 
 cdef Outcome decode_rows(Progress *progress) noexcept nogil:
-    return decode_groups(progress, True)
+    return walk_groups(progress, repeat, ROWS)
+
+
+cdef Outcome decode_opening(Progress *progress) noexcept nogil:
+    return walk_groups(progress, repeat, OPENING)
 
 
 cdef const uint8_t *split_batch(
@@ -252,6 +138,81 @@ cdef Outcome decode_batches(Progress *progress) noexcept nogil:
     return outcome
 
 
+cdef bint list_wide(
+    Lists *lists, const uint8_t *source, size_t size, bint is_last, size_t written_before
+) noexcept nogil:
+    size_groups(&wide_tables, lists, source, size)
+    if not list_items(&wide_tables, lists, size, is_last):
+        return False
+    return place_matches(&wide_tables, lists, written_before)
+
+
+cdef void write_wide(Lists *lists, uint8_t *out, size_t written_before, size_t room) noexcept nogil:
+    cdef Canvas *canvas = <Canvas *>thread_scratch(sizeof(Canvas))
+    write_lists(&wide_tables, lists, canvas, out, written_before, room)
+
+
+cdef Outcome decode_stretch(Progress *progress, size_t size) noexcept nogil:
+    """Go group by group through about `size` bytes of the input."""
+    cdef const uint8_t *source_end = progress.source_end
+    progress.source_end = progress.at + size
+    cdef Outcome outcome = decode_phrases(progress)
+    progress.source_end = source_end
+    return outcome
+
+
+cdef Outcome decode_wide(Progress *progress, bint check_complete) noexcept nogil:
+    """A batch that is damaged or too long is not written, but left to the other loops."""
+    cdef Lists *lists = <Lists *>thread_scratch(sizeof(Lists))
+    cdef size_t left, room, written, size
+    if progress.end - progress.out > SMALLEST_WITH_OPENING and decode_opening(progress) == CORRUPT:
+        return CORRUPT
+    while progress.control == NO_ITEMS:
+        left = progress.source_end - progress.at
+        room = progress.end - progress.out
+        written = progress.out - progress.start
+        if left == 0 or room == 0:
+            break
+        # Even literals fill the room with nine eighths of its size in input.
+        size = min(left, <size_t>WIDE_INPUT, room + room // 8 + STEP_INPUT)
+        if room > WIDE_OUTPUT:  # By the stream's ratio, this fills half of what a batch may.
+            size = min(size, left * (WIDE_OUTPUT // 2) // room + STEP_INPUT + 1)
+        if list_wide(lists, progress.at, size, size == left, written):
+            if check_complete and lists.output_size > room:
+                break
+            write_wide(lists, progress.out, written, room)
+            progress.at += lists.input_size
+            progress.out += min(lists.output_size, room)
+        elif decode_stretch(progress, size) == CORRUPT:
+            return CORRUPT
+        elif progress.out == progress.start + written:
+            break
+    return GOING
+
+
+cdef bint repeats_itself(const uint8_t *stream) noexcept nogil:
+    """Whether the stream here is much like itself one group later, whatever a group's size."""
+    cdef int group_size, most_alike = 0
+    for group_size in range(9, 26):
+        most_alike = max(
+            most_alike, count_ones(bytes_equal(load64(stream), load64(stream + group_size)))
+        )
+    return most_alike > 32
+
+
+cdef inline bint suits_wide(const uint8_t *source, int32_t size, int32_t raw_size) noexcept nogil:
+    """The wide loop wins by having no branches, so it loses where those are easy to predict."""
+    if size < SMALLEST_FOR_WIDE or size <= raw_size // WIDE_RATIO:
+        return False
+    if size < SMALLEST_FOR_BATCHES:
+        return True
+    cdef int regular_places = repeats_itself(source + size // 4)
+    regular_places += repeats_itself(source + size // 16 * 9)
+    if regular_places == 1:
+        regular_places += repeats_itself(source + size - 96)
+    return regular_places < 2
+
+
 cdef public int32_t pglz_fast_decompress(
     const uint8_t *source, int32_t size, uint8_t *target, int32_t raw_size, flag check_complete
 ) noexcept nogil:
@@ -260,7 +221,9 @@ cdef public int32_t pglz_fast_decompress(
         control=NO_ITEMS,
     )
     cdef Outcome outcome = GOING
-    if HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // PHRASE_RATIO < size:
+    if HAS_WIDE_VECTORS and suits_wide(source, size, raw_size):
+        outcome = decode_wide(&progress, check_complete)
+    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // PHRASE_RATIO < size:
         outcome = decode_batches(&progress)
     elif raw_size > GROUP_OUTPUT_MARGIN and size > max(GROUP_MARGIN, raw_size // RUN_RATIO):
         outcome = (decode_phrases if raw_size // ROW_RATIO < size else decode_rows)(&progress)

@@ -35,7 +35,7 @@ cdef inline int64_t call_kernel(
     """The bytes written; negative, or zero from lz4, for a failure or a refusal."""
     cdef Strategy strategy
     cdef size_t written = capacity
-    if kernel.convention == Convention.PGLZ_DECOMPRESS:
+    if kernel.convention in (Convention.PGLZ_DECOMPRESS, Convention.PGLZ_DECOMPRESS_PREFIXES):
         return (<PglzDecompress>kernel.address)(source, size, target, capacity, True)
     if kernel.convention == Convention.PGLZ_COMPRESS:
         strategy = default_strategy()

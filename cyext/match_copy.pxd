@@ -13,6 +13,7 @@ from simd cimport (
     store32,
     v32,
 )
+from simd64 cimport HAS_WIDE_VECTORS, load64, store64
 
 cdef enum:
     REPEAT_MARGIN = 32
@@ -37,6 +38,14 @@ cdef inline void copy_apart(uint8_t *out, const uint8_t *source, size_t length) 
     if length <= 32:  # A wide store that overlaps the one before costs more than two narrow ones.
         copy16(out, source)
         copy16(out + 16, source + 16)
+        return
+    if HAS_WIDE_VECTORS:
+        store64(out, load64(source))
+        if length > 64:
+            store64(out + 64, load64(source + 64))
+            while done < length:
+                store64(out + done, load64(source + done))
+                done += 64
         return
     copy32(out, source)
     copy32(out + 32, source + 32)

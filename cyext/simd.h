@@ -1,5 +1,6 @@
 /* One spelling for the intrinsics of each CPU path. The build defines
- * REPLAY_AVX2 or REPLAY_NEON; with neither, this is plain C. */
+ * REPLAY_AVX2 or REPLAY_NEON; with neither, this is plain C. The AVX-512 path
+ * has all of AVX2's, and those of simd64.h. */
 #ifndef REPLAY_SIMD_H
 #define REPLAY_SIMD_H
 
@@ -15,6 +16,10 @@
 
 /* Keeps the compiler from folding the pointer's arithmetic into each of its uses. */
 INTRINSIC const void *as_computed(const void *p) { __asm__("" : "+r"(p)); return p; }
+
+/* Memory of this thread, for tables that are too large for the stack: perf copies only the top
+ * of the stack, so a large frame would hide its callers. Each use gets an area of its own. */
+#define thread_scratch(bytes) ({ static __thread uint8_t area[bytes] __attribute__((aligned(64))); (void *)as_computed(area); })
 
 INTRINSIC uint16_t load_u16(const void *p) { uint16_t v; memcpy(&v, p, 2); return v; }
 INTRINSIC uint32_t load_u32(const void *p) { uint32_t v; memcpy(&v, p, 4); return v; }
@@ -91,8 +96,11 @@ INTRINSIC v32 shuffle32(v16 v, v32 index) { return (v32){shuffle16(v, index.low)
 #if defined(__x86_64__)
 #define cpu_has __builtin_cpu_supports
 #define cpu_runs_avx2() (cpu_has("avx2") && cpu_has("bmi") && cpu_has("bmi2"))
+#define cpu_runs_avx512() (cpu_runs_avx2() && cpu_has("avx512bw") && cpu_has("avx512dq") && cpu_has("avx512vl") \
+    && cpu_has("avx512vbmi") && cpu_has("avx512vbmi2") && cpu_has("avx512vpopcntdq"))
 #else
 #define cpu_runs_avx2() 0
+#define cpu_runs_avx512() 0
 #endif
 
 #if defined(__aarch64__)

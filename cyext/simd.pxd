@@ -4,6 +4,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 cdef extern from "simd.h" nogil:
     bint seldom(bint condition)
     const void *as_computed(const void *pointer)
+    void *thread_scratch(size_t constant_size)
     int trailing_zeros "__builtin_ctz"(uint32_t value)
     int trailing_zeros64 "__builtin_ctzll"(uint64_t value)
     int count_ones "__builtin_popcountll"(uint64_t value)
@@ -39,6 +40,7 @@ cdef extern from "simd.h" nogil:
     uint32_t crc_u8(uint32_t crc, uint8_t value)
 
     bint cpu_runs_avx2()
+    bint cpu_runs_avx512()
     bint cpu_runs_neon()
 
 

@@ -112,9 +112,9 @@ def payload(source, size):
 def made_up_stream(source):
     """Valid, but with what no compressor writes: three-byte matches, any overlap, offset 4095."""
     stream, size = bytearray(), 0
-    matches, reach = source.random(), source.choice([2, 17, 40, 300, 4095])
+    matches, reach = source.random(), source.choice([2, 17, 40, 64, 192, 300, 4095])
     longest, distance = source.choice([5, 17, 19, 40, 273]), 0
-    for _ in range(int(2 ** source.uniform(0, 9))):
+    for _ in range(int(2 ** source.uniform(0, 10.5))):
         control_at = len(stream)
         stream.append(0)
         for item in range(8):

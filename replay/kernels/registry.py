@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from replay.cyext.convention import Convention
 from replay.errors import ReplayError, UnavailableError
 from replay.kernels import codecs, compiled, own, table
 from replay.kernels.kernel import Kernel, Op
@@ -36,8 +37,7 @@ def resolve(spec: str, op: Op, pg: StrPath | None = None) -> Kernel:
     )
 
 
-def for_server(spec: str, pg: StrPath | None = None) -> list[Kernel]:
-    """What `spec` can replace in a server: pglz's decompressor, its compressor, or both."""
+def _pglz_kernels(spec: str, pg: StrPath | None) -> list[Kernel]:
     if compiled.names_a_file(spec):
         return compiled.user_kernels(spec)
     ops: tuple[Op, ...] = get_args(Op)
@@ -50,6 +50,19 @@ def for_server(spec: str, pg: StrPath | None = None) -> list[Kernel]:
             f"there are {', '.join(ours)}, or give a .c or .so file"
         )
     return kernels
+
+
+def for_server(spec: str, pg: StrPath | None = None) -> list[Kernel]:
+    """What `spec` can replace in a server: pglz's decompressor, its compressor, or both.
+
+    A server also asks a decompressor for prefixes, so this one is checked on those too.
+    """
+    return [
+        dataclasses.replace(kernel, convention=Convention.PGLZ_DECOMPRESS_PREFIXES)
+        if kernel.op == "decompress"
+        else kernel
+        for kernel in _pglz_kernels(spec, pg)
+    ]
 
 
 @dataclass(frozen=True)

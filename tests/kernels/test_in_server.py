@@ -3,12 +3,15 @@ import re
 import shutil
 import struct
 
+import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from replay.cyext import guarded
 from replay.errors import ReplayError
-from replay.kernels import own, registry
+from replay.kernels import codecs, own, registry
 from replay.kernels.in_server import preloaded
+from replay.model.blobs import Blobs
 from replay.postgres import installation
 from replay.postgres.cluster import temporary_cluster
 from replay.system import processes
@@ -17,6 +20,7 @@ from replay.system.libraries import open_library
 from tests.support import ROOT
 
 USER_KERNEL = ROOT / "tests" / "data" / "kernel.c"
+PLANTING = f"{USER_KERNEL},cflags=-DAT_CALL=calls -DFAULT="
 BODY = "a row of a table, and then another; " * 300
 
 
@@ -55,6 +59,26 @@ def test_our_libraries_need_no_python(op):
             assert not [symbol.name for symbol in symbols if "Py" in symbol.name]
 
 
+@pytest.mark.parametrize(
+    ("spec", "fault"),
+    [
+        ("pglz-fast", None),
+        ("postgres", None),
+        (f"{PLANTING}if(!complete)target[raw_size]++", "wrote outside its buffer"),
+        (f"{PLANTING}if(!complete)target[0]++", "gave wrong bytes"),
+    ],
+    ids=["fast", "postgres", "overrun", "wrong"],
+)
+def test_a_decompressor_for_a_server_is_checked_on_prefixes(spec, fault):
+    raw = Blobs.of([BODY[start:].encode() for start in range(20)])
+    streams = codecs.compress("pglz", raw)
+    results, progress = np.zeros((2, len(raw)), np.int64)
+    entry = registry.for_server(spec)[0].load()
+    calls, expected = streams.jobs(raw.sizes), raw.jobs(raw.sizes)
+    found = guarded.check(entry, None, calls, streams.data, expected, raw.data, results, progress)
+    assert found == (fault and f"{fault} when asked for a prefix")
+
+
 @pytest.mark.slow
 def test_calls_are_counted_across_processes_and_a_crash(postgres):
     read = "select md5(body) from notes"
@@ -83,7 +107,7 @@ def test_calls_are_counted_across_processes_and_a_crash(postgres):
 @pytest.mark.slow
 def test_the_server_runs_the_users_code_and_no_other():
     postgres = installation.find()
-    marking = f"{USER_KERNEL},cflags=-DAT_CALL=calls '-DFAULT=if(*target==97)*target=65'"
+    marking = f"{PLANTING}if(*target==97)*target=65"
     with (
         preloaded(registry.for_server(marking), postgres) as preload,
         temporary_cluster(postgres) as cluster,
