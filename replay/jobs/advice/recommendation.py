@@ -1,14 +1,7 @@
 """What the rules for WAL and for columns share: two thresholds, and words for a reason."""
 
-from replay.results.advise_recommendation import Recommendation
-
 WORTH_LESS_CPU = 0.8
 TOLERATED_GROWTH = 1.25
-
-
-def withheld(subject: str, units: str) -> Recommendation:
-    reason = f"a filter left out some {units}, and the setting applies to all"
-    return Recommendation(subject, None, reason, decided=False)
 
 
 def change(new: float, old: float) -> str:

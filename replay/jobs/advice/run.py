@@ -1,99 +1,119 @@
-"""Advice for an input."""
+"""Advice for an input, a server or both."""
 
-import msgspec
+import datetime
+import os
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from replay.errors import InputError
-from replay.jobs.advice import costs, projection, toast, toast_rules
-from replay.jobs.advice.recommendation import withheld
+from replay.errors import ReplayError
+from replay.jobs.advice import projection
+from replay.jobs.advice.costs import ServerTimer, Timer
+from replay.jobs.advice.gathering import Gathered, gather
+from replay.jobs.advice.migration.script import script
+from replay.jobs.advice.sample import Collector
+from replay.jobs.advice.toast import run as toast
+from replay.jobs.advice.wal import predict
 from replay.jobs.advice.wal import run as wal
 from replay.jobs.scan.result import describe_input
-from replay.kernels.table import library_versions
-from replay.model.sampling import Sampler
-from replay.model.units import DATUM_KINDS, Kind, Origin, Units
-from replay.results import saved
+from replay.results import saved, words
+from replay.results.advise import AdviseResult, ColumnAdvice
+from replay.results.advise_recommendation import Recommendation
+from replay.results.advise_wal import Goal, WalAdvice
 from replay.results.profile import ProfileResult
-from replay.results.untyped import Result
-from replay.system.files import Json, StrPath
+from replay.system.files import StrPath
+from replay.system.outputs import Guard, atomic_output, check_output
 from replay.system.progress import Progress, silent
-from replay.trace.reading import Paths, Reading, open_input
+from replay.trace.reading import Paths, Reading
 from replay.trace.trace import Trace
 
-_BUDGET = 256 << 20
+_SAMPLE_BYTES = 128 << 20
 
 
-def _table(for_wal: Json | None, columns: list[Json]) -> list[Json]:
-    rows = [{"subject": "WAL"} | row for row in (for_wal["settings"] if for_wal else [])]
-    for column in columns:
-        subject = Origin(column["relation"], column["column"]).label
-        rows += [{"subject": subject, "setting": m} | row for m, row in column["by_method"].items()]
-    return rows
+def _advise_on_wal(
+    gathered: Gathered, timer: Timer, goal: Goal | None, progress: Progress
+) -> tuple[WalAdvice | None, Recommendation | None]:
+    images = gathered.sample.images
+    costs = timer(images, np.zeros(len(images), np.intp), predict.CODECS)[0] if len(images) else {}
+    return wal.advise(
+        images,
+        gathered.summary,
+        costs,
+        plan=gathered.wal_plan,
+        goal=goal,
+        progress=progress,
+    )
+
+
+def _notes(gathered: Gathered, shown: Sequence[ColumnAdvice], seed: int) -> Iterator[str]:
+    images, parts = gathered.sample.images, []
+    if images.is_sample:
+        parts.append(words.counted(len(images), "page image"))
+    if any(column.sampled_values < column.values for column in shown):
+        parts.append(words.counted(sum(column.sampled_values for column in shown), "value"))
+    if parts:
+        yield f"The predictions are from a sample of {words.listed(parts)} (seed {seed})."
+    columns = gathered.summary.columns
+    if sampled := list(dict.fromkeys(column.relation for column in columns if column.from_blocks)):
+        yield f"Only a sample of the blocks was counted in {words.listed(sampled)}."
 
 
 def advise(
-    source: Paths | Trace,
+    source: Paths | Trace | None = None,
     *,
+    dsn: str | None = None,
     reading: Reading | None = None,
+    goal: Goal | None = None,
+    sql: StrPath | None = None,
     profile: StrPath | ProfileResult | None = None,
     sample_bytes: int | None = None,
     seed: int = 0,
     pg: StrPath | None = None,
+    timer: Timer | None = None,
     progress: Progress = silent,
-) -> Result:
-    """What each setting would store and cost. `profile` adds the projected end-to-end change."""
-    measured = None if profile is None else saved.load(profile, ProfileResult).to_json()
-    if measured:
-        projection.check_profile(measured)
-    progress("reading", None)
-    sampler = Sampler(sample_bytes or _BUDGET, seed, by_column=True)
-    with open_input(source, reading or Reading()) as stream:
-        for batch in stream.batches():
-            if (batch.rows["kind"] == Kind.slice).any():
-                raise InputError("no setting applies to raw slices; use `replay bench` for them")
-            sampler.add(batch)
-    units, summary = sampler.finish(), stream.summary
-    images = units.select(units.rows["kind"] == Kind.page_image)
-    datums = Units.join([units.select(np.isin(units.rows["kind"], DATUM_KINDS))])
-    if not len(datums) and not summary.wal:
-        raise InputError(" ".join(["the input holds no WAL and no large value.", *summary.notes]))
-    if not len(units) and (summary.images_filtered or summary.datums_filtered):
-        raise InputError(" ".join(["the filters leave no unit.", *summary.notes]))
+) -> AdviseResult:
+    """What each setting would store and cost, and which to use.
+
+    With `dsn`, the values come from that server's tables, and `source` is its WAL. `sql` names the
+    file for the migration. `profile` weighs the columns by how they are read, and adds a projected
+    speed-up. `timer` gives the codecs' costs, in place of timing them on this machine.
+    """
+    reading = (reading or Reading()).with_dsn(dsn)
+    if source is None and reading.dsn is None:
+        raise ReplayError("give an input, a dsn or both")
+    if sql is not None:
+        check_output(sql)
     notes: list[str] = []
-    columns, recommendations = [], []
-    image_costs: costs.Costs = {}
-    if len(images):
-        names = ["pglz", "lz4", "zstd", "lz4hc", *["snappy"] * ("snappy" in library_versions())]
-        image_costs = costs.server_costs(images, names, pg, notes)
-    advised, recommendation = wal.advise(images, summary, image_costs, progress=progress)
-    for_wal = msgspec.to_builtins(advised)
-    if recommendation:
-        recommendations.append(recommendation)
-    if len(datums):
-        timed = costs.ServerTimer(pg, notes)(datums, datums.rows["origin"], ["pglz", "lz4"])
-        rates = dict(zip(datums.origins, timed, strict=True))
-        progress("compressing values", None)
-        columns = toast.predict(datums, summary, rates)
-        if summary.datums_filtered:
-            recommendations.append(withheld("column compression", "values"))
-        else:
-            major = summary.wal.major if summary.wal else None
-            recommendations += toast_rules.recommend(
-                columns, major, are_all=not summary.columns_filtered
+    timer = timer or ServerTimer(pg, notes)
+    with Guard(sql):
+        measured = None if profile is None else saved.load(profile, ProfileResult)
+        if measured:
+            projection.check_profile(measured)
+        collector = Collector(sample_bytes or _SAMPLE_BYTES, seed)
+        with gather(source, reading, collector, progress) as gathered:
+            for_wal, on_wal = _advise_on_wal(gathered, timer, goal, progress)
+        summary, server = gathered.summary, gathered.summary.server
+        if sql is not None and not server:
+            raise ReplayError(
+                "--sql needs to know the tables: give --dsn, or a new capture from the server"
             )
-    if units.is_sample:
-        notes.append(f"Predictions are from a sample (seed {seed}) of {len(units):,} units.")
-    if sampled := [column.relation for column in summary.columns if column.from_blocks]:
-        notes.append(
-            f"Only some blocks of {', '.join(dict.fromkeys(sampled))} were counted, which the "
-            "intervals leave out; capture with a larger --budget to count them all."
+        progress("weighing the columns", None)
+        for_toast = toast.advise(gathered.sample, summary, timer, measured)
+        if sql is not None:
+            with atomic_output(sql) as draft:
+                draft.write_bytes(script(for_toast.migration))
+        return AdviseResult(
+            digest=summary.digest,
+            database=server.database if server else None,
+            date=server.captured_at if server else datetime.date.today().isoformat(),
+            input=describe_input(summary),
+            wal=for_wal,
+            tables=for_toast.tables,
+            total=for_toast.total,
+            statistics_since=server.stats_since if server else None,
+            columns=for_toast.columns,
+            projection=projection.project(measured, for_wal, for_toast) if measured else None,
+            recommendations=([on_wal] if on_wal else []) + for_toast.recommendations,
+            script=None if sql is None else os.fspath(sql),
+            notes=[*notes, *_notes(gathered, for_toast.columns, seed)],
         )
-    fields = {
-        "digest": summary.digest,
-        "input": describe_input(summary),
-        "wal": for_wal,
-        "columns": columns,
-        "projection": measured and projection.project(measured, for_wal, columns),
-        "recommendations": [msgspec.to_builtins(each) for each in recommendations],
-        "notes": notes,
-    }
-    return Result("advise", fields, _table(for_wal, columns))

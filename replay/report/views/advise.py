@@ -1,178 +1,229 @@
-"""What another setting would change."""
+"""What another setting would change. The plan comes first, and the detail folds away."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from replay.model.units import Origin
-from replay.report.document import (
-    Block,
-    Chart,
-    Code,
-    Column,
-    Document,
-    Point,
-    Table,
-    between,
-    figure,
-    number,
-    percent,
-    ratios,
-    seconds,
-    size,
-    times,
+from replay.report.views import advise_summary, advise_wal, scan
+from replay.results import words
+from replay.results.advise import (
+    AdviseResult,
+    ColumnAdvice,
+    Projection,
+    TableAdvice,
+    method_name,
 )
-from replay.report.views import scan
-from replay.system.files import Json
+from replay.results.advise_recommendation import Recommendation
+from replay.results.document import Block, Chart, Code, Column, Document, Point, Section, Table
 
+_SHOWN_TABLES = 10
 _SHOWN_COLUMNS = 20
-_MIB = 1 << 20
+_SHOWN_REASONS = 8
+_SHOWN_STATEMENTS = 10
 
 
-def _interval_column(key: str, rows: list[Json]) -> list[Any]:
-    """Only where a sample left some doubt."""
-    sampled = any(row[key] is None or row[key][0] != row[key][1] for row in rows)
-    return [Column(key, "95% interval", between(size))] * sampled
+def _change_to(table: TableAdvice) -> str:
+    methods = [method_name(method) for method in dict.fromkeys(table.changes.values())]
+    return ", ".join(methods) or "no change"
 
 
-def _labelled(name: str, subject: Json) -> str:
-    return name + " (now)" * (name == subject["current"] and not subject["mixed"])
+def _table_label(table: TableAdvice) -> str:
+    if table.partitions:
+        return f"{table.table} ({words.counted(table.partitions, 'partition')})"
+    return table.table
 
 
-def _wal(wal: Json, scanned: Json) -> list[Block]:
-    if not wal["settings"]:
-        return []
-    rows = [row | {"setting": _labelled(row["setting"], wal)} for row in wal["settings"]]
-    images = Column("image_bytes", "images", size)
-    cpu = [
-        Column("write_seconds", "CPU to write", seconds),
-        Column("restore_seconds", "CPU to restore", seconds),
-    ]
-    cores = [
-        Column(f"{job}_core_share", f"{job}, of a core", percent) for job in ("write", "restore")
-    ]
-    span = (
-        f"its commits span {seconds(wal['seconds'])}"
-        if wal["seconds"]
-        else "its commits do not show how fast it was written"
+def _plan(tables: Sequence[TableAdvice], since: str | None) -> Table:
+    shown, rest = tables[:_SHOWN_TABLES], tables[_SHOWN_TABLES:]
+    groups = [[table] for table in shown]
+    names, changes = list(map(_table_label, shown)), list(map(_change_to, shown))
+    if rest:
+        groups.append(list(rest))
+        names.append(words.counted(len(rest), "more table"))
+        changes.append(f"{sum(bool(table.changes) for table in rest):,} change")
+    if len(tables) > 1:
+        groups.append(list(tables))
+        names.append("total")
+        changes.append("")
+    period = f"since {since[:10]}" if since else "as the server has counted them"
+    return Table.of(
+        f"Size on disk (heap and TOAST), and the large values read and written {period}",
+        Column("table", "table, busiest first", names),
+        Column("change", "change", changes),
+        Column("now", "now", [sum(t.now.total_bytes for t in g) for g in groups], "size"),
+        Column("after", "after", [sum(t.after.total_bytes for t in g) for g in groups], "size"),
+        Column("read", "read", [sum(t.read_bytes for t in g) for g in groups], "size"),
+        Column("written", "written", [sum(t.written_bytes for t in g) for g in groups], "size"),
     )
-    columns = [
-        Column("setting", "wal_compression"),
-        images,
-        *_interval_column("image_bytes_interval", rows),
-    ]
-    columns += [Column("wal_bytes", "all WAL", size), *cpu, *(cores if wal["seconds"] else [])]
-    studies = [{"codec": row["setting"]} | row for row in wal["settings"][1:]]
-    points = [
-        Point(
-            row["setting"],
-            row["image_bytes"] / _MIB,
-            [end / _MIB for end in row["image_bytes_interval"] or []] or None,
-        )
-        for row in rows
-    ]
-    mixed = (
-        f"This WAL was written under several settings, lastly {wal['current']}. As stored, its "
-        f"images take {size(scanned['stored_image_bytes'])}."
-    )
-    return [
-        *[mixed] * wal["mixed"],
-        Chart("Page images by setting", "MiB", points),
-        Table(f"This WAL under each setting ({span}; CPU is the codec's alone)", columns, rows),
-        Table(
-            "Studies: snappy, lz4hc and compressing images together are not server settings",
-            [
-                Column("codec", "codec"),
-                Column("image_bytes", "one at a time", size),
-                *cpu,
-            ],
-            studies,
-        ),
-    ]
 
 
-def _columns(columns: list[Json]) -> list[Block]:
-    def name(column: Json) -> str:
-        return Origin(column["relation"], column["column"]).label
-
-    rows = [
-        {
-            "name": name(c),
-            "values": c["values"],
-            "method": _labelled(method, c),
-        }
-        | row
-        for c in columns[:_SHOWN_COLUMNS]
-        for method, row in c["by_method"].items()
-    ]
-    heads = [Column("name", "column or file"), Column("values", "large values", number)]
-    heads += [Column("method", "method"), Column("stored_bytes", "stored", size)]
-    heads += _interval_column("stored_bytes_interval", rows)
-    heads += [Column(f"{job}_seconds", f"CPU to {job} all", seconds) for job in ("write", "read")]
-    title = "TOAST" + f", the {_SHOWN_COLUMNS} largest of {len(columns)}" * (
-        len(columns) > _SHOWN_COLUMNS
-    )
-    blocks: list[Block] = [Table(title, heads, rows)] if rows else []
-    if mixed := [f"{name(c)} ({size(c['stored_bytes'])})" for c in columns if c["mixed"]]:
-        blocks.append(f"As stored now, under several methods: {', '.join(mixed)}.")
-    if wide := [name(column) for column in columns if column["depends_on_row"]]:
+def _sql(advice: AdviseResult) -> list[Block]:
+    changes = [each for each in advice.recommendations if each.change_to]
+    on_columns = [line for each in changes if each.table for line in each.sql]
+    shown = on_columns[:_SHOWN_STATEMENTS]
+    if len(on_columns) > len(shown):
+        shown.append(f"-- The script of --sql FILE has {len(on_columns) - len(shown):,} more.")
+    scripts = [shown, *(each.sql for each in changes if not each.table)]
+    blocks: list[Block] = [Code("\n".join(lines)) for lines in scripts if lines]
+    if blocks:
+        blocks.insert(0, "This SQL has not been run.")
+    if advice.script:
         blocks.append(
-            "Small values are compressed only if the rest of their row is wide, so the intervals "
-            f"of these run from all of them compressed to none: {', '.join(wide)}."
+            f"The migration of the tables is in {advice.script}. Read it, and run it with "
+            "`psql -f` as their owner."
         )
-    if wasteful := [name(column) for column in columns if column["gains_nothing"]]:
-        blocks.append(f"These pay for compression and gain nothing: {', '.join(wasteful)}.")
-    return blocks
-
-
-def _projection(projection: Json) -> list[Block]:
-    if not projection["rows"]:
-        why = projection["doubt"] or "it shows no codec at work on data of the kind in this input"
-        return [f"No projection can be made from the profile: {why}."]
-    columns = [
-        Column("codec", "with"),
-        Column("share", "share affected", percent),
-        Column("time_ratio", "its time, times", figure),
-        Column("speedup", "projected speed-up", times),
-        Column("speedup_interval", "95% interval", ratios),
-    ]
-    title = (
-        f"Projection, not a measurement, of {projection['denominator']}; it leaves out I/O and size"
-    )
-    blocks: list[Block] = [Table(title, columns, projection["rows"])]
-    if projection["doubt"]:
-        blocks.append(f"The profile's shares may be too low: {projection['doubt']}.")
-    if projection["unmatched_share"] >= 0.005:
-        share = percent(projection["unmatched_share"])
+    elif any(each.table and each.change_to != "none" for each in changes):
         blocks.append(
-            f"Another {share} of the profile is in codecs, on data that this input lacks."
+            "A new setting reaches only new values. VACUUM FULL, CLUSTER and copying a table all "
+            "keep the old method; --sql FILE writes a script that rewrites the old values."
         )
     return blocks
 
 
-def document(advice: Json) -> Document:
-    blocks = scan.contents(advice["input"])
-    blocks += _wal(advice["wal"], advice["input"]["wal"]) if advice["wal"] else []
-    blocks += _columns(advice["columns"])
-    blocks += _projection(advice["projection"]) if advice["projection"] else []
-    changes = [each for each in advice["recommendations"] if each["change_to"]]
-    for each in advice["recommendations"]:
-        verdict = "no change" if each["decided"] else "no advice"
-        verdict = f"change to {each['change_to']}" if each["change_to"] else verdict
-        blocks.append(f"{each['subject']}: {verdict}; {each['reason']}.")
-        blocks += [Code("\n".join(each["sql"]))] if each["sql"] else []
-    if changes:
-        listed = "; ".join(f"{each['subject']} to {each['change_to']}" for each in changes[:4])
-        answer = (
-            f"Recommended: {listed}" + f"; and {len(changes) - 4} more" * (len(changes) > 4) + "."
-        )
-        blocks.append(
-            "This SQL has not been run. Existing values and WAL keep their method until they are "
-            "rewritten. lz4 and zstd need a server that was built with them, of version 14 or "
-            "later for columns and 15 for WAL."
-        )
-    elif open_ := [each["subject"] for each in advice["recommendations"] if not each["decided"]]:
-        answer = f"This input cannot settle {' or '.join(open_)}."
-        if len(open_) < len(advice["recommendations"]):
-            answer += " No other change is worth making."
+def _verdict(each: Recommendation) -> str:
+    if each.change_to:
+        verdict = f"change to {method_name(each.change_to)}"
     else:
-        answer = "No change is worth making."
-    return Document("Advice", answer, blocks, [*scan.notes(advice["input"]), *advice["notes"]])
+        verdict = "no change" if each.decided else "no advice"
+    reason = each.reason if each.reason.endswith(".") else f"{each.reason}."  # As in 0.1.0.
+    return f"{each.subject}: {verdict}. {reason}"
+
+
+def _reasons(advice: AdviseResult) -> list[Block]:
+    columns = [each for each in advice.recommendations if each.table]
+    changing = [each for each in columns if each.change_to][:_SHOWN_REASONS]
+    staying = [each for each in columns if not each.change_to][:_SHOWN_REASONS]
+    others = [each for each in advice.recommendations if not each.table]
+    blocks: list[Block] = [_verdict(each) for each in (*changing, *others, *staying)]
+    if hidden := len(columns) - len(changing) - len(staying):
+        blocks.append(f"--json has the reasons for {words.counted(hidden, 'more column')}.")
+    kept = [
+        f"The script does not rewrite the old values of {table.table}.{column}: {reason}."
+        for table in advice.tables
+        for column, reason in table.not_rewritten.items()
+    ]
+    return [*blocks, *kept[:_SHOWN_REASONS]]
+
+
+def _sizes_by_method(tables: Sequence[TableAdvice]) -> list[Block]:
+    rows = [
+        (table.table, label, size)
+        for table in tables[:_SHOWN_TABLES]
+        for label, size in (
+            ("now", table.now),
+            ("after the plan", table.after),
+            *((f"all {method_name(method)}", size) for method, size in table.by_method.items()),
+        )
+    ]
+    return [
+        Table.of(
+            "Heap and TOAST table; every size but today's is that of a freshly loaded table",
+            Column("table", "table", [name for name, _, _ in rows]),
+            Column("state", "state", [label for _, label, _ in rows]),
+            Column("heap_bytes", "heap", [size.heap_bytes for _, _, size in rows], "size"),
+            Column("toast_bytes", "TOAST", [size.toast_bytes for _, _, size in rows], "size"),
+            Column("total_bytes", "total", [size.total_bytes for _, _, size in rows], "size"),
+        )
+    ]
+
+
+def _method_label(column: ColumnAdvice, method: str) -> str:
+    is_now = method == column.current and not column.mixed
+    return f"{method_name(method)} (now)" if is_now else method_name(method)
+
+
+def _column_remarks(columns: Sequence[ColumnAdvice]) -> list[str]:
+    remarks = []
+    if mixed := [f"{c.label} ({words.size(c.stored_bytes)})" for c in columns if c.mixed]:
+        remarks.append(f"These are stored under several methods now: {words.listed(mixed)}.")
+    if wide := [column.label for column in columns if column.depends_on_row]:
+        remarks.append(
+            "Small values are compressed only if the rest of their row is wide, so the intervals "
+            f"of these run from all of them compressed to none: {words.listed(wide)}."
+        )
+    if wasteful := [column.label for column in columns if column.gains_nothing]:
+        remarks.append(f"These pay for compression and gain nothing: {words.listed(wasteful)}.")
+    return remarks
+
+
+def _columns(columns: Sequence[ColumnAdvice]) -> list[Block]:
+    rows = [(column, method) for column in columns[:_SHOWN_COLUMNS] for method in column.by_method]
+    outcomes = [column.by_method[method] for column, method in rows]
+    title = "CPU is the codec's time alone, to write or read each value once"
+    if len(columns) > _SHOWN_COLUMNS:
+        title = f"The first {_SHOWN_COLUMNS} of {len(columns):,} columns. {title}"
+    intervals = [outcome.stored_bytes_interval for outcome in outcomes]
+    table = Table.of(
+        title,
+        Column("name", "column or file", [column.label for column, _ in rows]),
+        Column("method", "method", [_method_label(column, method) for column, method in rows]),
+        Column("values", "large values", [column.values for column, _ in rows], "number"),
+        Column("stored_bytes", "stored", [outcome.stored_bytes for outcome in outcomes], "size"),
+        Column("stored_bytes_interval", "95% interval", intervals, "sizes"),
+        Column("write_seconds", "CPU to write", [o.write_seconds for o in outcomes], "seconds"),
+        Column("read_seconds", "CPU to read", [o.read_seconds for o in outcomes], "seconds"),
+    )
+    return [table, *_column_remarks(columns)]
+
+
+def _projection(projection: Projection) -> list[Block]:
+    rows, remarks = projection.rows, list(projection.left_out)
+    if not rows:
+        why = (
+            projection.doubt or "it shows no work that a change to this input is known to speed up"
+        )
+        return [f"No projection can be made from the profile: {why}.", *remarks]
+    if projection.doubt:
+        remarks.append(f"The profile's shares may be too low: {projection.doubt}.")
+    if projection.unmatched_share >= 0.005:
+        share = words.percent(projection.unmatched_share)
+        remarks.append(
+            f"In all, {share} of the profile is in codecs and is taken to stay as it is."
+        )
+    names = ["no compression" if row.codec == "none" else row.codec for row in rows]
+    points = [Point(n, r.speedup, r.speedup_interval) for n, r in zip(names, rows, strict=True)]
+    table = Table.of(
+        f"Projection, not a measurement, of {projection.denominator}. It counts the codec's time "
+        "and the fetching of more TOAST chunks, but no disk I/O and no cost of writing more bytes",
+        Column("codec", "with", names),
+        Column("share", "share affected", [row.share for row in rows], "percent"),
+        Column("time_ratio", "its time, against now", [row.time_ratio for row in rows], "times"),
+        Column("speedup", "projected speed-up", [row.speedup for row in rows], "times"),
+        Column("speedup_interval", "95% interval", [r.speedup_interval for r in rows], "ratios"),
+    )
+    return [table, Chart("Projected speed-up", "times", points, marks_one=True), *remarks]
+
+
+def _details(advice: AdviseResult) -> list[Section]:
+    """With a plan by table, the terminal leaves out the tables that it was drawn from."""
+    has_plan = bool(advice.tables)
+    columns = [column for table in advice.tables for column in table.columns] or advice.columns
+    projection = _projection(advice.projection) if advice.projection else []
+    sections = [
+        Section("Reasons", _reasons(advice)),
+        Section("Projection from the profile", projection),
+        Section("WAL under each setting", advise_wal.blocks(advice.wal) if advice.wal else []),
+        Section(
+            "Tables under each method", _sizes_by_method(advice.tables) if has_plan else [], False
+        ),
+        Section("Columns under each method", _columns(columns) if columns else [], not has_plan),
+        Section("What was read", scan.contents(advice.input), not has_plan),
+    ]
+    return [section for section in sections if section.blocks]
+
+
+def document(advice: AdviseResult) -> Document:
+    blocks: list[Block] = []
+    if advice.tables:
+        blocks.append(_plan(advice.tables, advice.statistics_since))
+    if rough := [table.table for table in advice.tables if table.after_is_rough]:
+        blocks.append(
+            f"The size after is rough for {words.listed(rough)}. It depends on smaller values that "
+            "are not compressed today, and so were not sampled. `replay trial` measures it."
+        )
+    blocks += [*_sql(advice), *_details(advice)]
+    return Document(
+        f"Compression advice for {advice.database}" if advice.database else "Compression advice",
+        advise_summary.answer(advice),
+        blocks,
+        [*scan.notes(advice.input), *advice.notes],
+        advise_summary.facts(advice),
+    )

@@ -1,0 +1,85 @@
+"""A sample of an input's page images and values, in bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from replay.errors import InputError
+from replay.jobs.advice import costs
+from replay.jobs.advice.methods import CODECS
+from replay.jobs.advice.toast import values as value_sizes
+from replay.jobs.advice.toast.values import Values
+from replay.kernels import codecs
+from replay.model.blobs import Array, Blobs
+from replay.model.sampling import Sampler
+from replay.model.units import Kind, Method, Origin, Units
+
+_HUGE_VALUE = 32 << 20
+_LZ4_PIECE = 16 << 20  # It looks back only 64 KiB, so pieces add up to the whole within 0.1%.
+
+
+def _stream_size(codec: str, raw: Array) -> int:
+    """Without keeping the stream. The pages of the room that stay unwritten take no memory."""
+    kernel = codecs.kernel_for(codec, "compress")
+    piece = _LZ4_PIECE if codec == "lz4" else len(raw)
+    starts = np.arange(0, len(raw), piece)
+    pieces = Blobs(raw, starts, np.minimum(len(raw) - starts, piece))
+    capacities = kernel.capacities(pieces.sizes)
+    room = Blobs(np.empty(capacities.max(), np.uint8), np.zeros_like(starts), capacities)
+    return int(pieces.apply(kernel.load(), room).clip(0).sum())
+
+
+def _measure_huge(value: Units) -> tuple[Values, Units]:
+    """Its sizes, and an excerpt to time, without a copy that is not needed."""
+    method = Method(value.rows["method"][0])
+    raw = value.streams if method == Method.none else codecs.decompress(value)
+    whole = raw.data[raw.offsets[0] :][: raw.sizes[0]]
+    streams = {
+        codec: value.streams.sizes
+        if codec == method.name
+        else np.array([_stream_size(codec, whole)])
+        for codec in CODECS
+    }
+    return Values.of(value, streams), costs.excerpts_of_raw(value, raw)
+
+
+@dataclass(frozen=True)
+class Sample:
+    images: Units
+    values: Mapping[Origin, Values]
+    timed: Units  # The values to time codecs on.
+
+    def __len__(self) -> int:
+        return len(self.images) + len(self.timed)
+
+
+class Collector:
+    """Huge values are measured as they pass, and all other units are sampled."""
+
+    def __init__(self, budget: int, seed: int) -> None:
+        self.budget, self.seed = budget, seed
+        self._sampler = Sampler(budget, seed, by_column=True)
+        self._huge: defaultdict[Origin, list[Values]] = defaultdict(list)
+        self._excerpts: list[Units] = []
+
+    def add(self, units: Units) -> None:
+        if (units.rows["kind"] == Kind.slice).any():
+            raise InputError("no setting applies to raw slices; use `replay bench` for them")
+        is_huge = units.raw_sizes >= _HUGE_VALUE
+        for index in np.flatnonzero(is_huge):
+            values, excerpt = _measure_huge(units.select(slice(index, index + 1)))
+            self._huge[units.origins[units.rows["origin"][index]]].append(values)
+            self._excerpts.append(excerpt)
+        self._sampler.add(units.select(~is_huge))
+
+    def finish(self) -> Sample:
+        units = self._sampler.finish()
+        is_image = units.rows["kind"] == Kind.page_image
+        datums = units.select(~is_image)
+        values = value_sizes.by_column(datums) if len(datums) else {}
+        for origin, huge in self._huge.items():
+            values[origin] = Values.join([*huge, values[origin]] if origin in values else huge)
+        timed = Units.join([datums, *self._excerpts]) if self._excerpts else datums
+        return Sample(units.select(is_image), values, timed)

@@ -1,0 +1,1 @@
+"""Advice on how columns store their large values."""

@@ -1,0 +1,138 @@
+"""The first screen of the advice: what to do, and its benefit, cost and risk."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from replay.results import words
+from replay.results.advise import AdviseResult, TableAdvice, Total, method_name
+from replay.results.advise_recommendation import Recommendation
+from replay.results.document import Fact
+
+_SHOWN_ACTIONS = 3
+_NOTABLE_BLOAT = 1.2
+
+
+def _setting(change: Recommendation) -> str:
+    return f"{change.subject} to {method_name(change.change_to or '')}"
+
+
+def answer(advice: AdviseResult) -> str:
+    changes = [each for each in advice.recommendations if each.change_to]
+    columns = [each for each in changes if each.table]
+    if len(columns) > 2:
+        tables = words.counted(len({each.table for each in columns}), "table")
+        others = [_setting(each) for each in changes if not each.table]
+        subjects = [f"{len(columns):,} columns in {tables}", *others]
+        return f"Recommended: change {words.listed(subjects)}."
+    if changes:
+        return f"Recommended: change {words.listed([_setting(each) for each in changes])}."
+    unsettled = [each.subject for each in advice.recommendations if not each.decided]
+    if not unsettled:
+        return "No change is worth making."
+    said = f"This input cannot settle {words.listed(unsettled)}."
+    if len(unsettled) < len(advice.recommendations):
+        said += " No other change is worth making."
+    return said
+
+
+def _actions(changes: Sequence[Recommendation]) -> Iterator[str]:
+    columns = [each for each in changes if each.table]
+    yield from (each.action for each in columns[:_SHOWN_ACTIONS])
+    if len(columns) > _SHOWN_ACTIONS:
+        yield f"Change {words.counted(len(columns) - _SHOWN_ACTIONS, 'more column')}, listed below."
+    yield from (each.action for each in changes if not each.table)
+
+
+def _time_change(ratio: float | None, purpose: str) -> str:
+    if ratio is None:
+        return f"some CPU to {purpose}, where it takes none today"
+    if not ratio:
+        return f"no CPU to {purpose}"
+    factor = max(ratio, 1 / ratio)
+    return f"{factor:.1f}x {'less' if ratio < 1 else 'more'} CPU to {purpose}"
+
+
+def _codec_times(total: Total) -> str:
+    if total.write_time_ratio == 0:
+        return "Writes to these columns no longer try to compress in vain."
+    if total.write_time_ratio is None:
+        return "Reading and writing these columns starts to cost the codec's CPU."
+    reading = _time_change(total.read_time_ratio, "read these columns")
+    writing = _time_change(total.write_time_ratio, "write them")
+    return f"It takes {reading} and {writing}. That is the codec's time alone, not a query's."
+
+
+def _size_change(tables: Sequence[TableAdvice]) -> tuple[bool, str]:
+    """Whether the rewritten tables end up smaller than a plain reload, and a sentence on it."""
+    now = sum(table.now.total_bytes for table in tables)
+    after = sum(table.after.total_bytes for table in tables)
+    reloaded = sum(table.reloaded.total_bytes for table in tables)
+    subject = "The table goes" if len(tables) == 1 else f"The {len(tables):,} tables go"
+    said = f"{subject} from {words.size(now)} to {words.size(after)} on disk."
+    if now > _NOTABLE_BLOAT * reloaded:
+        said += f" Without any change, removing today's bloat would give {words.size(reloaded)}."
+        return after <= reloaded, said
+    return after <= now, said
+
+
+def _migration_cost(advice: AdviseResult, total: Total) -> Iterator[str]:
+    if total.migration_wal_bytes:
+        yield (
+            f"Rewriting the old values writes about {words.size(total.migration_wal_bytes)} of WAL "
+            f"and leaves about {words.size(total.migration_bloat_bytes)} of bloat for VACUUM."
+        )
+    kept = [f"{table.table}.{name}" for table in advice.tables for name in table.not_rewritten]
+    if kept:
+        yield f"The old values of {words.listed(kept, 2)} cannot be rewritten safely; see below."
+
+
+def _for_tables(advice: AdviseResult) -> tuple[list[str], list[str]]:
+    """The benefits and the costs of the changes to columns."""
+    changed = [table for table in advice.tables if table.changes]
+    if not changed or not advice.total:
+        return [], []
+    benefits, costs = list[str](), list[str]()
+    is_cheaper = advice.total.write_time_ratio is not None and advice.total.write_time_ratio < 1
+    (benefits if is_cheaper else costs).append(_codec_times(advice.total))
+    if rewritten := [table for table in changed if table.after != table.now]:
+        shrinks, said = _size_change(rewritten)
+        (benefits if shrinks else costs).append(said)
+    costs += _migration_cost(advice, advice.total)
+    return benefits, costs
+
+
+def _projected_benefit(advice: AdviseResult, changes: Sequence[Recommendation]) -> Iterator[str]:
+    methods = {each.change_to for each in changes}
+    for row in advice.projection.rows if advice.projection else []:
+        if row.codec in methods:
+            yield (
+                f"With {method_name(row.codec)} wherever it can be used, the profiled work is "
+                f"projected to run {words.times(row.speedup)} as fast."
+            )
+
+
+def _once_each(texts: Iterable[str]) -> str:
+    """Many columns have the same risk."""
+    sentences = (sentence for text in texts for sentence in re.split(r"(?<=\.) ", text))
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def facts(advice: AdviseResult) -> list[Fact]:
+    changes = [each for each in advice.recommendations if each.change_to]
+    benefits, costs = _for_tables(advice)
+    benefits += [*(each.benefit for each in changes), *_projected_benefit(advice, changes)]
+    costs += [each.cost for each in changes]
+    risks = [each.risk for each in changes]
+    if any(each.table and each.sql for each in changes):
+        risks.append("Each ALTER TABLE locks its table for a moment.")
+    unsettled = [each.subject for each in advice.recommendations if not each.decided]
+    texts = {
+        "Database": advice.database,
+        "Date": advice.date and advice.date[:10],
+        "What to do": " ".join(filter(None, _actions(changes))),
+        "Benefit": " ".join(filter(None, benefits)),
+        "Cost": " ".join(filter(None, costs)),
+        "Risk": _once_each(risks),
+        "Left open": words.listed(unsettled) if changes else None,
+    }
+    return [Fact(label, text) for label, text in texts.items() if text]
