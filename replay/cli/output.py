@@ -17,14 +17,16 @@ if TYPE_CHECKING:
 
 
 def command_line() -> str:
-    """As typed, but without the connection string or a profiled command's arguments."""
+    """As typed, but without a connection string, a variable or a profiled command's arguments."""
     arguments, shown = iter(click.get_current_context().obj["arguments"]), ["replay"]
     for argument in arguments:
         option, equals, _ = argument.partition("=")
-        if option in ("--dsn", "--scheduler"):
+        if option in ("--dsn", "--scheduler", "--define", "-D"):
             shown += [option, "..."]
             if not equals:
                 next(arguments, None)
+        elif argument.startswith("-D"):
+            shown += ["-D", "..."]
         elif argument == "--" and click.get_current_context().obj["command"]:
             shown += ["--", program_name(next(arguments)), "..."]
             break

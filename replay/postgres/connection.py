@@ -30,16 +30,6 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
-def parameters(dsn: str) -> dict[str, str]:
-    """Of a connection string, a URI or the bare name of a database."""
-    try:
-        return {key: str(value) for key, value in psycopg.conninfo.conninfo_to_dict(dsn).items()}
-    except psycopg.Error:
-        if "=" in dsn or "://" in dsn:  # libpq's message would quote it, password and all.
-            raise ReplayError("--dsn is not a valid connection string or URI") from None
-        return {"dbname": dsn}
-
-
 class _NameLoader(Loader):
     def load(self, data: Buffer) -> str:
         return spelling.decoded(bytes(data))
@@ -68,7 +58,7 @@ def loaded_json(data: str | bytes) -> Any:
     return json.loads(_UNDECODED.sub(lambda byte: rf"\\x{ord(byte[0]) & 0xFF:02x}", text))
 
 
-def _session(dsn: str, client_encoding: str) -> Connection:
+def _connect(dsn: str, client_encoding: str) -> Connection:
     return conninfo.connect(
         dsn,
         autocommit=True,
@@ -78,12 +68,12 @@ def _session(dsn: str, client_encoding: str) -> Connection:
     )
 
 
-def _session_for_any_name(dsn: str) -> Connection:
+def session(dsn: str) -> Connection:
     """A SQL_ASCII server refuses to send a UTF-8 client any name that is not UTF-8."""
-    connection = _session(dsn, "UTF8")
+    connection = _connect(dsn, "UTF8")
     if server_encoding(connection) == "SQL_ASCII":
         connection.close()
-        connection = _session(dsn, "SQL_ASCII")
+        connection = _connect(dsn, "SQL_ASCII")
         connection.adapters.register_dumper(str, _SqlAsciiDumper)
         set_json_loads(loaded_json, connection)
         for type_name in ("text", "name", "varchar", '"char"'):
@@ -96,7 +86,7 @@ def _session_for_any_name(dsn: str) -> Connection:
 def read_only(dsn: str) -> Iterator[Connection]:
     """Each `transaction()` of the session is read-only and has one snapshot."""
     try:
-        with _session_for_any_name(dsn) as connection:
+        with session(dsn) as connection:
             connection.read_only = True
             connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             yield connection

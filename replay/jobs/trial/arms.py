@@ -21,10 +21,11 @@ from replay.system.files import StrPath
 
 METHODS: tuple[StorageMethod, ...] = get_args(StorageMethod)
 
-# These would open the copy to others, or move it out of its private folder.
+# These would open the copy to others, move it out of its folder, or make it wait for ever.
 _RESERVED_SETTINGS = re.compile(
     r"listen_addresses|port|unix_socket_\w+|data_directory|(config|hba|ident|external_pid)_file"
     r"|log_directory|log_destination|logging_collector|archive_\w+|role|session_authorization"
+    r"|synchronous_standby_names"
 )
 
 
@@ -54,7 +55,7 @@ def _setting(text: str) -> dict[str, str]:
         raise ReplayError(f"--set {text}: give NAME=VALUE, such as wal_compression=zstd")
     if _RESERVED_SETTINGS.fullmatch(name):
         raise ReplayError(
-            f"--set {name}: a trial keeps this setting, so that its copies stay private"
+            f"--set {name}: a trial keeps this setting, so that its copies stay private and run"
         )
     return {name: value}
 

@@ -49,7 +49,7 @@ class Copies:
 
 def _buffer_bytes(source: Source, arms: int) -> int:
     """All servers run at once. More than their data can fill would only slow each start."""
-    data_bytes = sum(table.source_bytes * table.share for table in source.tables)
+    data_bytes = sum(table.budget_bytes * table.share for table in source.tables)
     affordable = psutil.virtual_memory().available / 2 / arms
     return int(max(min(affordable, 16 * data_bytes), _FEWEST_BUFFER_BYTES))
 
@@ -57,9 +57,13 @@ def _buffer_bytes(source: Source, arms: int) -> int:
 def _check_kernels(arms: Sequence[Arm], baseline: Server, seed: int) -> None:
     if kernels := [kernel for arm in arms for kernel in arm.kernels]:
         baseline.start_afresh()
-        dsn = make_conninfo(baseline.cluster.dsn, user=baseline.user, dbname=baseline.database)
+        dsn = make_conninfo(baseline.cluster.dsn, dbname=baseline.database)
         with read_only(dsn) as connection:
-            own_data = list(datums(connection, EVERYTHING, Summary(), _CHECKED_BYTES, seed, silent))
+            own_data = list(
+                datums(
+                    connection, EVERYTHING, Summary(), _CHECKED_BYTES, seed, silent, catalogs=False
+                )
+            )
         baseline.halt()
         kernel_check.check(kernels, baseline.arm.installation, own_data)
 

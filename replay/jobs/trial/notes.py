@@ -30,11 +30,11 @@ def on_the_copy(source: Source, servers: Sequence[Server], buffer_bytes: int) ->
             "speed-up towards 1. Sizes and load times are those of the sample."
         )
     yield from left_out(source)
-    if unplanned := [table.name for table in source.tables if table.has_foreign_code]:
+    if unplanned := [table.name for table in source.tables if table.runs_code]:
         yield (
-            f"Asking how the values of {words.listed(unplanned)} are stored could run another "
-            "role's function with our rights. They were copied without asking, and now have the "
-            "method that their columns are set to."
+            f"Asking how the values of {words.listed(unplanned)} are stored could run a user's "
+            "function with our rights. They were copied without asking, so in the first arm they "
+            "have the method that their columns are set to."
         )
     largest = max(server.size_bytes for server in servers)
     if buffer_bytes < min(int(source.settings["shared_buffers"]) * _PAGE_BYTES, largest):

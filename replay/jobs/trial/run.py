@@ -1,6 +1,7 @@
 """A trial from start to end: copy the data for each arm, run the scripts, and compare."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -27,13 +28,13 @@ DEFAULT_BUDGET = 256 << 20
 class _Effort(NamedTuple):
     rounds: int
     turn_seconds: float
-    seconds: float  # For timing all scripts. Slow ones get fewer rounds, but never under four.
+    seconds: float  # After this, a trial runs no more rounds than an interval needs.
     profile_seconds: float
 
 
 _EFFORTS = {
-    "fast": _Effort(4, 0.03, 20, 0.5),
-    "default": _Effort(12, 0.08, 75, 2),
+    "fast": _Effort(4, 0.03, 40, 0.5),
+    "default": _Effort(12, 0.08, 140, 2),
     "rigorous": _Effort(30, 0.25, 900, 5),
 }
 
@@ -122,6 +123,7 @@ def run_trial(
     progress: Progress = silent,
 ) -> Outcome:
     """Time `scripts` on private copies of the database: as it is now, and under each change."""
+    start = time.monotonic()
     check_choices([effort], _EFFORTS)
     plan, budget_bytes = _EFFORTS[effort], parse_size(budget)
     if isinstance(settings, Mapping):
@@ -132,6 +134,8 @@ def run_trial(
     source = describe(
         dsn, "\n".join([*texts, *map(str, (variables or {}).values())]), _several(tables)
     )
+    for task in tasks:
+        task.encoding = script_files.encoding_of(task, source.locale.encoding)
     share_budget(source.tables, budget_bytes)
     arms = arm_choice.asked_for(
         arm_choice.installations(source, _several(pg or ())),
@@ -141,8 +145,8 @@ def run_trial(
     )
     with copies.made(dsn, source, arms, tasks, seed, progress) as made:
         comparisons = []
-        for task in tasks:
-            seconds = plan.seconds / len(tasks)
+        for done, task in enumerate(tasks):
+            seconds = max(start + plan.seconds - time.monotonic(), 1) / (len(tasks) - done)
             measured = measure(
                 made.servers, task, plan.rounds, seconds=seconds, seed=seed, progress=progress
             )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from replay.errors import InputError, ReplayError, check_choices
 from replay.jobs.trial.engine.script import Script
+from replay.results import words
 from replay.system.files import StrPath
 from replay.system.outputs import note_input
 
@@ -44,6 +45,15 @@ def _text(path: StrPath) -> bytes:
     return text
 
 
+def encoding_of(script: Script, database_encoding: str) -> str | None:
+    """Text that is not UTF-8 is taken to be in the database's encoding. SQL_ASCII converts none."""
+    try:
+        script.text.decode()
+    except UnicodeDecodeError:
+        return None
+    return None if database_encoding == "SQL_ASCII" else "UTF8"
+
+
 def read(
     paths: Sequence[StrPath], variables: Mapping[str, object], protocol: str, turn_seconds: float
 ) -> list[Script]:
@@ -54,7 +64,9 @@ def read(
         f"--protocol={protocol}",
         *(f"--define={n}={value}" for n, value in variables.items()),
     ]
-    names = distinct(Path(path).name for path in paths)
+    names = distinct(
+        words.printable(Path(path).name).replace("\n", " ").strip() or "script" for path in paths
+    )
     return [
         Script(name, _text(path), turn_seconds, options)
         for name, path in zip(names, paths, strict=True)

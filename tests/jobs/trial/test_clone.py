@@ -122,3 +122,16 @@ def test_encoding_and_collation_are_kept(shop, postgres, tmp_path):
     with copied(latin, postgres, tmp_path, "select * from öar") as (copy, notes):
         rows = copy.execute("select é, octet_length(é) from öar order by 1").fetchall()
     assert (rows, notes) == ([("a", 1), ("Z", 1), ("ö", 1)], [])
+
+
+def test_names_and_values_that_are_not_utf_8_are_copied(shop, postgres, tmp_path):
+    shop.sql("create database bytes template template0 encoding 'SQL_ASCII'")
+    dsn = psycopg.conninfo.make_conninfo(shop.dsn, dbname="bytes")
+    with psycopg.connect(dsn) as source:
+        source.execute(
+            b"create table caf\xe9 (\xe9 serial, t text); insert into caf\xe9 (t) values ('\xff');"
+            b"create view cafe as table caf\xe9; create table unus\xe9d ()"
+        )
+    with copied(dsn, postgres, tmp_path, "table cafe") as (copy, _):
+        assert copy.execute("table cafe").fetchall() == [(1, "\\xff")]
+        assert copy.execute("select count(*) from pg_stat_user_tables").fetchone() == (1,)

@@ -5,14 +5,20 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import replay
+from replay.cli import trial
 from replay.errors import InputError, KernelError, ReplayError
-from replay.jobs.trial import scripts
+from replay.jobs.trial import run, scripts
 from replay.jobs.trial.engine import server
-from tests.support import cli
 
 READ = "\\set id random(1, :rows)\nselect body -> 3, 'a-literal' from docs where id = :id;\n"
+
+
+@pytest.fixture(autouse=True)
+def brief_rounds(monkeypatch):
+    monkeypatch.setitem(run._EFFORTS, "fast", run._Effort(2, 0.01, 60, 0.2))
 
 
 @pytest.fixture
@@ -57,7 +63,9 @@ def test_a_wrong_arm_is_refused_before_any_server_starts(dsn, postgres, script, 
 def test_a_default_trial_and_its_folder(dsn, postgres, script, tmp_path):
     folder = tmp_path / "out"
     options = ["--pg", postgres.bindir, "-D", "rows=90", "--fast", "--json", "-o", folder]
-    done = cli("trial", "--dsn", dsn, "-f", script("read.sql", READ), *options)
+    arguments = list(map(str, ["--dsn", dsn, "-f", script("read.sql", READ), *options]))
+    invocation = {"arguments": ["trial", *arguments], "command": []}
+    done = CliRunner().invoke(trial.command, arguments, obj=invocation, catch_exceptions=False)
     result = json.loads(done.stdout)
     assert {arm["arm"]: sorted(arm["compressed_values"]) for arm in result["arms"]} == {
         "now": ["lz4", "pglz"],
@@ -83,7 +91,7 @@ def test_a_default_trial_and_its_folder(dsn, postgres, script, tmp_path):
         replay.write_report(folder, folder / f"report.{form}")
         assert "For read.sql, pglz " in (folder / f"report.{form}").read_text()
     for file in filter(Path.is_file, folder.rglob("*")):
-        assert not re.search("sesame|a-literal", file.read_text()), file
+        assert not re.search("sesame|a-literal|rows=90", file.read_text()), file
 
 
 @pytest.mark.slow

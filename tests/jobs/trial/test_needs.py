@@ -43,6 +43,13 @@ def test_unreadable_tables_are_left_out_unless_named(dsn):
 def test_the_budget_keeps_small_tables_whole(dsn):
     tables = describe(dsn, "docs", []).tables
     for table, size in zip(tables, (1000, 100, 4000), strict=True):
-        table.source_bytes = size
+        table.source_bytes, table.expansion = size, 1
     share_budget(tables, 1100)
     assert [table.share for table in tables] == [0.5, 1, 0.125]
+
+
+def test_the_budget_counts_what_a_very_compressible_table_expands_to(dsn):
+    (events,) = describe(dsn, "events", []).tables
+    share_budget([events], events.source_bytes)
+    assert events.expansion > 40
+    assert events.share == pytest.approx(8 / events.expansion)

@@ -66,7 +66,7 @@ def _copy_settings(
 ) -> list[str]:
     """The arm's own settings are on the server's command line, which overrides these."""
     pages = min(int(source.settings["shared_buffers"]), buffer_bytes // _PAGE_BYTES)
-    settings = source.settings | {"shared_buffers": str(pages), "max_wal_senders": "0"}
+    settings = source.settings | {"shared_buffers": str(pages)}
     refused = []
     for name, value in settings.items():
         try:
@@ -75,11 +75,10 @@ def _copy_settings(
             refused.append(name)
     alter_role = SQL("alter role {} set {} = {}")
     path = SQL(", ").join(map(Literal, source.search_path or [""]))
-    connection.execute(alter_role.format(Identifier(_NAME), Identifier("search_path"), path))
-    for name, value in source.own_settings.items():
+    for name, setting in {"search_path": path, **source.own_settings}.items():
         if name.lower() not in server.arm.settings:
             connection.execute(
-                alter_role.format(Identifier(_NAME), Identifier(*name.split(".")), value)
+                alter_role.format(Identifier(_NAME), Identifier(*name.split(".")), setting)
             )
     if not refused:
         return []

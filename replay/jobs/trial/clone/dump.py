@@ -12,8 +12,10 @@ from psycopg.conninfo import make_conninfo
 
 from replay.errors import ReplayError
 from replay.jobs.trial.clone.source import LOCK_SECONDS, Source, reading
-from replay.jobs.trial.clone.tables import Table, parse_methods
-from replay.postgres.connection import Connection, parameters
+from replay.jobs.trial.clone.tables import Table, copied_lines, parse_methods
+from replay.postgres import spelling
+from replay.postgres.connection import Connection
+from replay.postgres.conninfo import parameters
 from replay.postgres.installation import Installation
 from replay.system import processes
 from replay.system.files import StrPath
@@ -58,12 +60,14 @@ def _exclusions(source: Source) -> Iterator[str]:
     for schema, names in by_schema.items():
         for first in range(0, len(names), _NAMES_IN_A_PATTERN):
             alternatives = "|".join(names[first : first + _NAMES_IN_A_PATTERN])
-            yield f"--exclude-table={schema}.({alternatives})"
+            option = f"--exclude-table={schema}.({alternatives})"
+            yield os.fsdecode(spelling.encoded(option, source.locale.encoding))
 
 
 def _dump_schema(dsn: str, dump: Dump, installation: Installation) -> None:
     """Anyone can read a process's arguments, so secrets go by the environment or a private file."""
-    given, environment = parameters(dsn), dict(os.environ, PGCLIENTENCODING="UTF8")
+    encoding = "SQL_ASCII" if dump.source.locale.encoding == "SQL_ASCII" else "UTF8"
+    given, environment = parameters(dsn), dict(os.environ, PGCLIENTENCODING=encoding)
     if "password" in given:
         environment["PGPASSWORD"] = given.pop("password")
     service = dump.folder / "service"
@@ -81,12 +85,6 @@ def _dump_schema(dsn: str, dump: Dump, installation: Installation) -> None:
         service.unlink(missing_ok=True)
 
 
-def _lines(connection: Connection, what: str, encoding: str) -> Iterator[bytes]:
-    statement = f"copy {what} to stdout (encoding '{encoding}')"
-    with connection.cursor() as cursor, cursor.copy(statement.encode()) as copy:
-        yield from map(bytes, copy)
-
-
 def _dump_with_methods(connection: Connection, dump: Dump, table: Table, seed: int) -> None:
     sample = ""
     if table.share < 1:
@@ -96,7 +94,7 @@ def _dump_with_methods(connection: Connection, dump: Dump, table: Table, seed: i
     query = f"(select {outputs} from {table.own_rows} {sample})"
     counts = Counter[bytes]()
     with dump.rows(table).open("wb") as rows, dump.methods(table).open("wb") as methods:
-        for line in _lines(connection, query, dump.source.locale.encoding):
+        for line in copied_lines(connection, query):
             stored, _, values = line.partition(b"\t")
             rows.write(values or b"\n")
             methods.write(stored.rstrip() + b"\n")
@@ -112,7 +110,7 @@ def _dump_unplanned(connection: Connection, dump: Dump, table: Table, seed: int)
         for member in table.members:
             if member.kind == "p":
                 continue
-            for line in _lines(connection, f"{member.name} ({names})", dump.source.locale.encoding):
+            for line in copied_lines(connection, f"{member.name} ({names})"):
                 if chance.random() < table.share:
                     rows.write(line)
                     table.rows += 1
@@ -133,6 +131,6 @@ def read(
     with reading(dsn) as connection:
         for done, table in enumerate(source.tables):
             progress(f"reading {table.name}", done / len(source.tables))
-            read_rows = _dump_unplanned if table.has_foreign_code else _dump_with_methods
+            read_rows = _dump_unplanned if table.runs_code else _dump_with_methods
             read_rows(connection, dump, table, seed)
     return dump

@@ -12,7 +12,7 @@ from replay.jobs.trial.clone.rows import Loader
 from replay.jobs.trial.clone.schema import CopyError, Schema
 from replay.jobs.trial.clone.tables import UNCOMPRESSED, Methods, Table
 from replay.jobs.trial.engine.server import Server
-from replay.postgres.connection import Connection, one_line
+from replay.postgres.connection import Connection, encoded, one_line
 
 
 @dataclass
@@ -52,7 +52,7 @@ def _analyze(server: Server, connection: Connection, dump: Dump) -> None:
             "select pg_catalog.set_config(%s, %s, false)", [setting, source.statistics_method]
         )
     for table in source.tables:
-        connection.execute(f"vacuum (freeze, analyze) {table.name}".encode())
+        connection.execute(encoded(connection, f"vacuum (freeze, analyze) {table.name}"))
 
 
 def fill(server: Server, dump: Dump, buffer_bytes: int) -> Filled:

@@ -12,7 +12,7 @@ from replay.jobs.trial.clone.dump import Dump
 from replay.jobs.trial.clone.schema import CopyError
 from replay.jobs.trial.clone.tables import UNCOMPRESSED, Methods, Table, parse_methods
 from replay.jobs.trial.engine.server import StorageMethod
-from replay.postgres.connection import Connection, sql_file
+from replay.postgres.connection import Connection, encoded, sql_file
 
 _BLOCK_BYTES = 1 << 20
 _VARIANTS = (UNCOMPRESSED, "pglz", "lz4")
@@ -44,7 +44,7 @@ class Loader:
         self.seconds = 0.0  # Of a plain COPY.
 
     def _run(self, statement: str) -> None:
-        self._connection.execute(statement.encode())
+        self._connection.execute(encoded(self._connection, statement))
 
     def _set(self, settings: list[_Setting]) -> None:
         for new, old in zip(settings, self._current, strict=True):
@@ -57,7 +57,10 @@ class Loader:
 
     def _copy(self, target: str, blocks: Iterable[bytes]) -> None:
         statement = f"copy {target} from stdin (encoding '{self._dump.source.locale.encoding}')"
-        with self._connection.cursor() as cursor, cursor.copy(statement.encode()) as copy:
+        with (
+            self._connection.cursor() as cursor,
+            cursor.copy(encoded(self._connection, statement)) as copy,
+        ):
             for block in blocks:
                 copy.write(block)
 
@@ -74,7 +77,7 @@ class Loader:
         table = self._table
         outputs = f"{table.methods_sql}::pg_catalog.text, pg_catalog.count(*)"
         query = f"select {outputs} from {table.own_rows} group by 1"
-        counts = self._connection.execute(query.encode())
+        counts = self._connection.execute(encoded(self._connection, query))
         return Counter({parse_methods(methods.encode()): rows for methods, rows in counts})
 
     def load_as(self, method: StorageMethod) -> Counter[Methods]:

@@ -10,7 +10,7 @@ from replay.errors import ReplayError
 from replay.jobs.trial.clone.dump import Dump
 from replay.jobs.trial.clone.source import count_parts
 from replay.jobs.trial.engine.server import Server
-from replay.postgres.connection import Connection, sql_file
+from replay.postgres.connection import Connection, encoded, sql_file
 from replay.system import processes
 from replay.system.files import StrPath
 
@@ -36,7 +36,7 @@ class Schema:
 
     def _run(self, *statements: str) -> None:
         for statement in statements:
-            self._connection.execute(statement.encode())
+            self._connection.execute(encoded(self._connection, statement))
 
     def _restore(self, entries: list[str]) -> None:
         server, listing = self._server, self._dump.folder / "entries"
@@ -81,8 +81,9 @@ class Schema:
         self._restore_section("pre-data")
         created = self._parts()
         for table in self._source.tables:
+            by_hand = set(table.made_by_hand)
             for member in table.members:
-                if member in table.made_by_hand:
+                if member in by_hand:
                     self._run(*self._source.by_hand[member.oid].creation)
                 elif member.name not in created:
                     raise self._failure(member.name, "the table")
@@ -128,21 +129,21 @@ class Schema:
                 )
         return notes
 
+    def _highest_use(self, sequence: str) -> int | None:
+        query = sql_file(__package__, "sequence_columns.sql")
+        highest = []
+        for table, column in self._connection.execute(query, {"name": sequence}).fetchall():
+            maximum = f"select pg_catalog.max({column}) from {table}"
+            ((value,),) = self._connection.execute(encoded(self._connection, maximum))
+            highest.append(value)
+        return max((value for value in highest if value is not None), default=None)
+
     def set_sequences(self) -> None:
         """SELECT on a table does not show its sequence, which then goes on from the copied rows."""
         for name, last in self._source.sequences.items():
-            columns = self._connection.execute(
-                sql_file(__package__, "sequence_columns.sql"), {"name": name}
-            )
-            used = [
-                self._connection.execute(
-                    f"select pg_catalog.max({column})::pg_catalog.int8 from {table}".encode()
-                ).fetchall()[0][0]
-                for table, column in (columns.fetchall() if last is None else [])
-            ]
-            value = max((each for each in (last, *used) if each is not None), default=None)
+            # The rows may hold numbers that the sequence never gave.
             with contextlib.suppress(psycopg.errors.NumericValueOutOfRange):
                 self._connection.execute(
                     "select pg_catalog.setval(pg_catalog.to_regclass(%s), %s::pg_catalog.int8)",
-                    [name, value],
+                    [name, self._highest_use(name) if last is None else last],
                 )

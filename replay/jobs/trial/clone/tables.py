@@ -1,16 +1,20 @@
 """The relations that a trial copies, as the source's catalog describes them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from psycopg.rows import class_row
 
-from replay.postgres.connection import Connection, sql_file
+from replay.postgres.connection import Connection, encoded, server_encoding, sql_file
+from replay.sources.server.user_code import tables_that_run_code
 
 # How one row is stored: pglz, lz4 or NULL for each column that TOAST may compress.
 Methods = tuple[str, ...]
 UNCOMPRESSED = "NULL"
+
+_PROBED_ROWS = 20
+_ALLOWED_EXPANSION = 8
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,9 @@ class Table:
     columns: list[Column]
     source_bytes: int  # With TOAST, and without indexes.
     heap_bytes: int
-    # Planning a query on it could run a function of another role, so only COPY may read it.
-    has_foreign_code: bool
+    # Planning a query on it could run a user's function, so only COPY may read it.
+    runs_code: bool
+    expansion: float = 1.0  # The size of its values as text, over their size on disk.
     share: float = 1.0  # Of its rows, that are to be copied.
     rows: int = 0
     stored: Counter[Methods] = field(default_factory=Counter)  # Empty if that is unknown.
@@ -48,6 +53,11 @@ class Table:
     @property
     def name(self) -> str:
         return self.members[0].name
+
+    @property
+    def budget_bytes(self) -> float:
+        """Its size on disk, or more if it is so well compressed that loading it would take long."""
+        return self.source_bytes * max(self.expansion / _ALLOWED_EXPANSION, 1)
 
     @property
     def own_rows(self) -> str:
@@ -87,6 +97,13 @@ def parse_methods(array: bytes) -> Methods:
     return tuple(filter(None, array.decode().strip("{}\n").split(",")))
 
 
+def copied_lines(connection: Connection, what: str) -> Iterator[bytes]:
+    """The rows of a table or a query, in the text form of COPY and in the database's encoding."""
+    statement = f"copy {what} to stdout (encoding '{server_encoding(connection)}')"
+    with connection.cursor() as cursor, cursor.copy(encoded(connection, statement)) as copy:
+        yield from map(bytes, copy)
+
+
 def all_relations(connection: Connection) -> list[Relation]:
     with connection.cursor(row_factory=class_row(Relation)) as cursor:
         return cursor.execute(sql_file(__package__, "relations.sql")).fetchall()
@@ -102,12 +119,34 @@ def _obstacle(members: Sequence[Relation]) -> str | None:
     return None
 
 
+def _expansion(connection: Connection, table: Table) -> float:
+    """From a few rows, which the server turns into text as it will for the copy."""
+    if not table.toastable:
+        return 1.0
+    names = [column.name for column in table.columns]
+    sizes = " + ".join(f"coalesce(pg_column_size({name}), 0)::int8" for name in names)
+    query = f"(select {sizes}, {', '.join(names)} from {table.own_rows} limit {_PROBED_ROWS})"
+    stored_bytes = text_bytes = 0
+    for line in copied_lines(connection, query):
+        stored_bytes += int(line.partition(b"\t")[0])
+        text_bytes += len(line)
+    return text_bytes / stored_bytes if stored_bytes else 1.0
+
+
 def _table(connection: Connection, members: list[Relation]) -> Table:
     with connection.cursor(row_factory=class_row(Column)) as cursor:
         columns = cursor.execute(sql_file(__package__, "columns.sql"), [members[0].oid]).fetchall()
-    oids = {"members": [member.oid for member in members]}
-    (measures,) = connection.execute(sql_file(__package__, "measures.sql"), oids)
-    return Table(members, columns, *measures)
+    oids = [member.oid for member in members]
+    ((source_bytes, heap_bytes),) = connection.execute(
+        "select sum(pg_table_size(member))::int8, sum(pg_relation_size(member))::int8"
+        "  from unnest(%s::oid[]) as member",
+        [oids],
+    )
+    runs_code = bool(tables_that_run_code(connection, oids))
+    table = Table(members, columns, source_bytes, heap_bytes, runs_code)
+    if not runs_code:
+        table.expansion = _expansion(connection, table)
+    return table
 
 
 def describe(
@@ -129,9 +168,9 @@ def describe(
             left_out[root.name] = obstacle
             continue
         table = _table(connection, members)
-        if table.has_foreign_code and table.made_by_hand:
+        if table.runs_code and table.made_by_hand:
             left_out[root.name] = (
-                "its indexes call another role's functions, so it must be read by partition, "
+                "its indexes call a user's function, so it must be read by partition, "
                 "and this role may not SELECT from each"
             )
         else:
@@ -141,8 +180,8 @@ def describe(
 
 def share_budget(tables: Sequence[Table], budget: int) -> None:
     """Small tables stay whole, and the large ones get equal parts of what is left."""
-    by_size = sorted(tables, key=lambda table: table.source_bytes)
-    for done, table in enumerate(by_size):
-        allowed = min(budget // (len(tables) - done), table.source_bytes)
-        table.share = allowed / table.source_bytes if table.source_bytes else 1.0
-        budget -= allowed
+    left = float(budget)
+    for done, table in enumerate(sorted(tables, key=lambda table: table.budget_bytes)):
+        allowed = min(left / (len(tables) - done), table.budget_bytes)
+        table.share = allowed / table.budget_bytes if table.budget_bytes else 1.0
+        left -= allowed

@@ -6,6 +6,7 @@ turns it waits at a gate, where it is told how many transactions to run next.
 
 import contextlib
 import os
+import random
 import re
 import socket
 import statistics
@@ -30,6 +31,7 @@ _GATE = rb"""\if :replay_left <= 0
 """
 _REPORT_COUNTS = b"select pg_catalog.pg_stat_force_next_flush();"
 _SQL_WITH_RANDOM = re.compile(rb"^(?!\s*\\).*\brandom", re.MULTILINE | re.IGNORECASE)
+_MOST_PADDING = 8000  # A server takes at most 10,000 bytes of options.
 _ENDLESS = 2**31 - 1
 _SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to be worth another.
 
@@ -52,6 +54,15 @@ def _keep_apart(client: int, backends: Sequence[int]) -> None:
                 os.sched_setaffinity(backend, others)
 
 
+def _heap_padding(seed: int) -> str:
+    """Options that give a session's heap another layout in each round.
+
+    A few bytes decide whether malloc gives pages back after every transaction, which has made a
+    script a fifth slower. Sessions of a real server have every layout, so the rounds do too.
+    """
+    return f"-c replay.padding=x{'x' * random.Random(seed).randrange(_MOST_PADDING)}"
+
+
 class ScriptError(ReplayError):
     """pgbench gave up on a script."""
 
@@ -62,6 +73,7 @@ class Script:
     text: bytes
     turn_seconds: float = 0.1
     options: Sequence[str] = ()  # Of pgbench, such as --define.
+    encoding: str | None = None  # Of the text, if not the database's own.
     turns: int = field(default=1, init=False)
     _transactions: int = field(default=1, init=False)  # In a turn; the same for every arm.
     _warm_up: int = field(default=1, init=False)
@@ -131,9 +143,8 @@ class Script:
 
     def environment(self, server: Server) -> Mapping[str, str]:
         session = {"PGUSER": server.user, "PGDATABASE": server.database}
-        with contextlib.suppress(UnicodeDecodeError):  # Else it is in the database's encoding.
-            self.text.decode()
-            session["PGCLIENTENCODING"] = "UTF8"
+        if self.encoding:
+            session["PGCLIENTENCODING"] = self.encoding
         return server.cluster.environment | session
 
     def error(self, server: Server, said: str, file: Path) -> ScriptError:
@@ -146,11 +157,7 @@ class Script:
         )
 
     def _gated(self, server: Server, seed: int, counting: bool) -> bytes:
-        """A timed session gets no statement of ours that it can do without.
-
-        Even `select 1` changes the layout of a backend's heap, and with it the page faults of all
-        that follows. That has made a script a fifth slower.
-        """
+        """Only what a session needs, so that a timed one is much as under plain pgbench."""
         can_count = counting and server.cluster.installation.major >= 15
         start = seeding(seed) if _SQL_WITH_RANDOM.search(self.text) else b""
         return start + _GATE % (_REPORT_COUNTS if can_count else b"") + self.text
@@ -172,7 +179,7 @@ class Script:
                         stdin=theirs,
                         stdout=subprocess.DEVNULL,
                         stderr=said,
-                        env=self.environment(server),
+                        env={**self.environment(server), "PGOPTIONS": _heap_padding(seed)},
                     )
                 )
 

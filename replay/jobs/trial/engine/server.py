@@ -7,20 +7,22 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import psycopg
+from psycopg.conninfo import make_conninfo
 
+from replay.errors import UnavailableError
 from replay.jobs.trial.engine.snapshot import Snapshot
 from replay.kernels.in_server import Preload, preloaded
 from replay.kernels.kernel import Kernel
 from replay.postgres import workloads
 from replay.postgres.cluster import Cluster, Settings, temporary_cluster
-from replay.postgres.connection import Connection, sql_file
+from replay.postgres.connection import Connection, session, sql_file
 from replay.postgres.installation import Installation
 from replay.system.progress import Progress, silent
 
 StorageMethod = Literal["pglz", "lz4", "external"]
 
 # A new WAL file costs a server little, since it reuses old ones. Ours have none to reuse.
-_SETTINGS = workloads.QUIET | {"wal_init_zero": "off", "wal_recycle": "off"}
+_SETTINGS = workloads.QUIET | {"wal_init_zero": "off", "wal_recycle": "off", "max_wal_senders": 0}
 _OTHER_CLIENTS = """
     select pid from pg_stat_activity
      where backend_type = 'client backend' and pid <> pg_backend_pid()
@@ -54,22 +56,13 @@ class Server:
 
     def connect(self) -> Connection:
         """A session as the tasks have it."""
-        return psycopg.connect(
-            self.cluster.dsn,
-            user=self.user,
-            dbname=self.database,
-            autocommit=True,
-            client_encoding="UTF8",
-        )
+        return session(make_conninfo(self.cluster.dsn, user=self.user, dbname=self.database))
 
     def connect_as_superuser(self, database: str | None = None) -> Connection:
         """A session in which no name can mean a function that was copied from elsewhere."""
-        return psycopg.connect(
-            self.cluster.dsn,
-            dbname=database or self.database,
-            options="-c search_path=pg_catalog,pg_temp",
-            autocommit=True,
-            client_encoding="UTF8",
+        options = "-c search_path=pg_catalog,pg_temp"
+        return session(
+            make_conninfo(self.cluster.dsn, dbname=database or self.database, options=options)
         )
 
     def save(self) -> None:
@@ -98,7 +91,13 @@ class Server:
         # In another database, so that its own buffers are not counted.
         self._monitor = self.connect_as_superuser("template1")
         with self.connect_as_superuser() as connection:
-            connection.execute(sql_file(__package__, "prewarm.sql"))
+            try:
+                connection.execute(sql_file(__package__, "prewarm.sql"))
+            except psycopg.errors.UndefinedFile as error:
+                raise UnavailableError(
+                    f"PostgreSQL in {self.arm.installation.bindir} lacks the module pg_prewarm; "
+                    "install its contrib package, or run `make -C contrib/pg_prewarm install`"
+                ) from error
         self.wait_for_clients()
 
     def backends(self) -> list[int]:
