@@ -55,17 +55,13 @@ cdef inline uint32_t add_lanes(uint32_t crc, const uint8_t *data, int count) noe
     return crc
 
 
-cdef uint32_t crc32c_update(uint32_t start, const uint8_t *data, size_t size) noexcept nogil:
+cdef inline uint32_t add_few_bytes(uint32_t start, const uint8_t *data, size_t size) noexcept nogil:
     cdef uint64_t crc = start
-    while size >= MANY_LANES * LANE:
-        crc = add_lanes(<uint32_t>crc, data, MANY_LANES)
-        data += MANY_LANES * LANE
-        size -= MANY_LANES * LANE
-    while size >= FEW_LANES * LANE:
-        crc = add_lanes(<uint32_t>crc, data, FEW_LANES)
-        data += FEW_LANES * LANE
-        size -= FEW_LANES * LANE
-    while size >= 8:
+    while size >= 16:
+        crc = add_word(add_word(crc, load_u64(data)), load_u64(data + 8))
+        data += 16
+        size -= 16
+    if size >= 8:
         crc = add_word(crc, load_u64(data))
         data += 8
         size -= 8
@@ -78,6 +74,25 @@ cdef uint32_t crc32c_update(uint32_t start, const uint8_t *data, size_t size) no
         data += 1
         size -= 1
     return <uint32_t>crc
+
+
+cdef uint32_t add_many_bytes(uint32_t crc, const uint8_t *data, size_t size) noexcept nogil:
+    while size >= MANY_LANES * LANE:
+        crc = add_lanes(crc, data, MANY_LANES)
+        data += MANY_LANES * LANE
+        size -= MANY_LANES * LANE
+    while size >= FEW_LANES * LANE:
+        crc = add_lanes(crc, data, FEW_LANES)
+        data += FEW_LANES * LANE
+        size -= FEW_LANES * LANE
+    return add_few_bytes(crc, data, size)
+
+
+cdef uint32_t crc32c_update(uint32_t crc, const uint8_t *data, size_t size) noexcept nogil:
+    # Most records are short. Apart from the lanes, they need no registers saved and restored.
+    if size >= FEW_LANES * LANE:
+        return add_many_bytes(crc, data, size)
+    return add_few_bytes(crc, data, size)
 
 
 cdef void fill_tables() noexcept:

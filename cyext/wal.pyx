@@ -313,7 +313,7 @@ cdef class Walker:
         if seldom(not parse_record(record, size, self.major, &layout)):
             self.halt(BAD_LAYOUT, lsn)
             return
-        if layout.has_image and not self.check_images(&layout):
+        if seldom(layout.has_image) and not self.check_images(&layout):
             self.halt(BAD_LAYOUT, lsn)
             return
         self.last_read = lsn

@@ -25,6 +25,7 @@ cdef struct Relations:
     Growing rows  # Of Relation, in the order in which they were first seen.
     uint32_t *slots  # A row's number, or NO_RELATION where the slot is free.
     uint32_t slot_mask
+    Relation *latest  # The one that `account_of` gave last, or NULL.
 
 
 cdef inline Relation *relation_at(Relations *relations, uint32_t row) noexcept nogil:
@@ -71,6 +72,7 @@ cdef inline uint32_t add_relation(Relations *relations, const uint8_t *locator) 
         return NO_RELATION
     memset(&added, 0, sizeof(added))
     memcpy(&added.locator, locator, sizeof(Locator))
+    relations.latest = NULL  # The rows may move.
     append(&relations.rows, &added, sizeof(added))
     if relations.rows.failed:
         return NO_RELATION
@@ -83,6 +85,16 @@ cdef inline uint32_t row_of(Relations *relations, const uint8_t *locator) noexce
     if seldom(row == NO_RELATION):
         return add_relation(relations, locator)
     return row
+
+
+cdef inline Account *account_of(Relations *relations, const uint8_t *locator) noexcept nogil:
+    """A bulk load writes record after record for one relation, which then needs no search."""
+    cdef Relation *relation = relations.latest
+    cdef uint32_t row
+    if relation == NULL or memcmp(&relation.locator, locator, sizeof(Locator)) != 0:
+        row = row_of(relations, locator)
+        relation = relations.latest = relation_at(relations, row)
+    return &relation.account
 
 
 cdef inline int open_relations(Relations *relations) except -1:

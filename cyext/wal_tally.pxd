@@ -14,7 +14,15 @@ from unit cimport (
     append,
     release,
 )
-from wal_accounts cimport NO_RELATION, Account, Relations, close_relations, relation_at, row_of
+from wal_accounts cimport (
+    NO_RELATION,
+    Account,
+    Relations,
+    account_of,
+    close_relations,
+    relation_at,
+    row_of,
+)
 from wal_page cimport aligned
 from wal_record cimport RECORD_CRC, RECORD_INFO, RECORD_RMGR, RECORD_XID, Block, Layout
 
@@ -32,8 +40,6 @@ cdef enum:
     CHECKPOINT_TIME_FROM_END = 24  # The fields before it differ by version; those after it do not.
 
 cdef struct Counts:
-    uint64_t records
-    uint64_t record_bytes
     uint64_t padded_bytes
     uint64_t first_lsn
     uint64_t last_lsn
@@ -150,26 +156,25 @@ cdef inline void count_record(
     Tally *tally, uint64_t lsn, const uint8_t *record, size_t size, Layout *layout
 ) noexcept nogil:
     cdef uint64_t image_bytes = 0
-    cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO], row = NO_RELATION
+    cdef uint32_t rmgr = record[RECORD_RMGR], info = record[RECORD_INFO]
     cdef const uint8_t *main = record + size - layout.main_size
     cdef Account *account
-    if seldom(tally.counts.records == 0):
+    if seldom(tally.counts.first_lsn == 0):
         tally.counts.first_lsn = lsn
     tally.counts.last_lsn = lsn
-    tally.counts.records += 1
-    tally.counts.record_bytes += size
     tally.counts.padded_bytes += aligned(size)
     tally.counts.fingerprint += load_u32(record + RECORD_CRC) * (lsn | 1)
     if seldom(tally.keep_records):
         append(&tally.whole_records, record, size)
-    if layout.has_image:
+    if seldom(layout.has_image):
         image_bytes = list_images(tally, lsn, layout)
         tally.by_rmgr[rmgr].image_bytes += image_bytes
     tally.by_rmgr[rmgr].records += 1
     tally.by_rmgr[rmgr].bytes += size
     if layout.block_count:
-        row = row_of(&tally.relations, layout.blocks[0].locator)
-    account = &relation_at(&tally.relations, row).account
+        account = account_of(&tally.relations, layout.blocks[0].locator)
+    else:
+        account = &relation_at(&tally.relations, NO_RELATION).account
     account.records += 1
     account.bytes += size - image_bytes
     if rmgr == RMGR_TRANSACTION:

@@ -25,5 +25,6 @@ for path in cpu.paths():
     crc = importlib.import_module(f"replay.cyext.crc32c_{path}").ADDRESS
     walker = wal.Walker(crc, 18, magic, len(segment), start, start + len(segment))
     walker.feed(segment)
-    assert walker.records == 4005, (path, walker.records)  # As pg_waldump counts them.
+    records = sum(account["records"] for _, account in walker.rmgr_accounts())
+    assert records == 4005, (path, records)  # As pg_waldump counts them.
 print(f"AArch64: {SEEDS} seeds agree with PostgreSQL's object code, and every WAL checksum holds")

@@ -36,7 +36,7 @@ class _Tally:
     def __init__(self, plan: WalPlan) -> None:
         self._facts = WalFacts(plan.major, plan.system_id, plan.segment_size)
         self._facts.timelines = sorted({piece.timeline for piece in plan.pieces})
-        self._records = self._padded_bytes = 0
+        self._padded_bytes = 0
         self._commits: dict[int, CommitSpan] = {}  # By the number of gaps before them.
         self._checkpoints: list[Checkpoint] = []
         self._by_relation: Accounts = {}
@@ -44,9 +44,7 @@ class _Tally:
 
     def add(self, walked: Walk, run: int) -> None:
         facts, counts, commits = self._facts, walked.counts, walked.commits
-        self._records += counts.records
         self._padded_bytes += counts.padded_bytes
-        facts.record_bytes += counts.record_bytes
         facts.first_lsn = facts.first_lsn or counts.first_lsn
         facts.last_lsn = counts.last_lsn or facts.last_lsn
         if commits.first_lsn:
@@ -63,7 +61,8 @@ class _Tally:
     def facts(self) -> WalFacts:
         return replace(
             self._facts,
-            records=self._records,
+            records=sum(account.records for account in self._by_rmgr.values()),
+            record_bytes=sum(account.bytes for account in self._by_rmgr.values()),
             span_bytes=self._padded_bytes * PAGE_SIZE // _PAGE_PAYLOAD,
             commits=list(self._commits.values()),
             checkpoints=self._checkpoints,

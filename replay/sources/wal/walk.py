@@ -36,8 +36,6 @@ class WalkTask:
 
 
 class Counts(NamedTuple):
-    records: int
-    record_bytes: int
     padded_bytes: int
     first_lsn: int
     last_lsn: int
