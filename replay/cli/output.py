@@ -12,7 +12,6 @@ from replay.system.processes import program_name
 from replay.system.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from replay.results import untyped as results
     from replay.results.base import Result
 
 
@@ -35,19 +34,12 @@ def command_line() -> str:
     return shlex.join(shown)
 
 
-def show(result: "Result | results.Result", as_json: bool) -> None:
+def show(result: "Result", as_json: bool) -> None:
     from replay.report import text, views
     from replay.results import saved
-    from replay.results import untyped as results
 
-    if isinstance(result, results.Result):
-        document = result.to_json() | {"command": command_line()}
-        printed = results.dumps(document) if as_json else text.terminal(views.document_of(document))
-    else:
-        result.header.command = command_line()
-        printed = (
-            saved.dumps(result.to_json()) if as_json else text.terminal(views.document_of(result))
-        )
+    result.header.command = command_line()
+    printed = saved.dumps(result.to_json()) if as_json else text.terminal(views.document_of(result))
     click.echo(printed.encode(sys.stdout.encoding, "backslashreplace"), nl=False)
 
 

@@ -1,83 +1,78 @@
 """Saved results as a report to share."""
 
-import importlib.util
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from msgspec.structs import replace
-
-from replay.errors import InputError, ReplayError
+from replay.errors import ReplayError
 from replay.report import markdown, spreadsheet, text, views
-from replay.report.document import Document
 from replay.report.views import profile as profile_view
 from replay.results import saved
-from replay.results import untyped as results
-from replay.results.base import Result as TypedResult
+from replay.results.base import Result
+from replay.results.document import Document, Section
+from replay.results.profile import ProfileResult
 from replay.results.report import ReportResult, ReportSection
-from replay.results.untyped import Result
-from replay.system.files import Json, StrPath
+from replay.system.files import StrPath
 from replay.system.outputs import Guard, check_output, write_text
 
 _TEXTS = {"md": markdown.markdown, "txt": text.mail, "csv": spreadsheet.comma_separated}
 FORMATS = ("html", *_TEXTS)
 
 
-def _load(source: Any) -> Any:
-    if isinstance(source, TypedResult):
-        return source
-    document = results.load(source)
-    if importlib.util.find_spec(f"replay.results.{document['result']}"):
-        return saved.load_any(source)
-    return document
+def _provenance(result: Result) -> Section:
+    machine = result.header.machine
+    libraries = "".join(f", lib{name} {version}" for name, version in machine.libraries.items())
+    section = Section("How this was made", [])
+    if result.header.command:
+        section.blocks.append(f"Command: {result.header.command}")
+    if digest := result.get("digest"):
+        section.blocks.append(f"Input digest: {digest}.")
+    section.blocks.append(
+        f"Machine: {machine.cpu}, {machine.cores} cores, code path {machine.cpu_path}; "
+        f"replay {machine.replay} built by {machine.compiler}{libraries}."
+    )
+    return section
 
 
-def _with_provenance(result: Json) -> Document:
-    document, machine = views.document_of(result), result["machine"]
-    libraries = "".join(f", lib{name} {version}" for name, version in machine["libraries"].items())
-    notes = [
-        f"Machine: {machine['cpu']}, {machine['cores']} cores, code path {machine['cpu_path']}; "
-        f"replay {machine['replay']} built by {machine['compiler']}{libraries}.",
-        *([f"Input digest: {result['digest']}."] if "digest" in result else []),
-        *([f"Command: {result['command']}"] if "command" in result else []),
-    ]
-    return replace(document, notes=[*document.notes, *notes])
-
-
-def _render(loaded: Sequence[Any], form: str) -> tuple[list[Document], str]:
-    documents = list(map(_with_provenance, loaded))
-    profiles = [result for result in loaded if result["result"] == "profile"]
+def _documents(results: Sequence[Result]) -> list[Document]:
+    documents, titles = [], Counter[str]()
+    for result in results:
+        document = views.document_of(result)
+        document.blocks.append(_provenance(result))
+        titles[document.title] += 1
+        if titles[document.title] > 1:
+            document.title += f" ({titles[document.title]})"
+        documents.append(document)
+    profiles = [result for result in results if isinstance(result, ProfileResult)]
     if len(profiles) == 2:
         graph = profile_view.difference(profiles[0], profiles[1])
         documents.append(Document("The first profile against the second", graph.subtitle, [graph]))
+    return documents
+
+
+def _rendered(documents: Sequence[Document], form: str) -> str:
     if form != "html":
-        return documents, "\n".join(map(_TEXTS[form], documents))
+        return "\n".join(map(_TEXTS[form], documents))
     from replay.report import html
 
-    return documents, html.page(documents)
+    return html.page(documents)
 
 
-def write_report(sources: Any, output: StrPath, form: str | None = None) -> ReportResult:
+def write_report(
+    sources: StrPath | Result | Sequence[StrPath | Result], output: StrPath, form: str | None = None
+) -> ReportResult:
     """`form` is html, md, txt or csv; by default, the suffix of `output`."""
     suffix = Path(output).suffix.lower().lstrip(".")
     form = form or {"htm": "html", "markdown": "md"}.get(suffix, suffix)
     if form not in FORMATS:
         raise ReplayError(f"{output}: end it in .{', .'.join(FORMATS)}, or give --format")
-    sources = (
-        [sources] if isinstance(sources, str | os.PathLike | Result | TypedResult) else sources
-    )
-    paths = [source for source in sources if not isinstance(source, Result | TypedResult)]
+    sources = [sources] if isinstance(sources, str | os.PathLike | Result) else sources
+    if not sources:
+        raise ReplayError("no result was given to report on")
     with Guard(output):
         check_output(output)
-        loaded = list(map(_load, sources))
-    try:
-        documents, rendered = _render(loaded, form)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        if not paths:
-            raise
-        names = ", ".join(map(str, paths))
-        raise InputError(f"{names}: a result is incomplete or was edited: {error!r}") from error
-    write_text(output, rendered)
-    rows = [ReportSection(document.title, document.answer) for document in documents]
-    return ReportResult(format_written=form, sections=rows)
+        documents = _documents([saved.load_any(source) for source in sources])
+    write_text(output, _rendered(documents, form))
+    sections = [ReportSection(document.title, document.answer) for document in documents]
+    return ReportResult(format_written=form, sections=sections)

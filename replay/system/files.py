@@ -9,13 +9,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from replay.errors import OutputError, ReplayError, UnavailableError
 from replay.system import janitor
 
 StrPath = str | os.PathLike[str]
-Json = dict[str, Any]
 
 _NEARLY_FULL_BYTES = 64 << 10
 _OUT_OF_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))

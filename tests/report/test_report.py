@@ -37,7 +37,8 @@ def results(tmp_path_factory):
         o._replace(relation=f"={HOSTILE}") if o.column else o for o in trace.units.origins
     ]
     result = replay.benchmark(trace, ["lz4", "pglz-fast"], effort="fast", by="relation")
-    result.save(folder / "bench.json", command="replay some.trace")
+    result.header.command = "replay some.trace"
+    result.save(folder / "bench.json")
     (folder / "advice.json").write_text(cli("advise", TRACE, "--json").stdout)
     return folder, [folder / name for name in ("bench.json", "before", "after", "advice.json")]
 
@@ -53,6 +54,7 @@ def width(browser, element):
     )
 
 
+@pytest.mark.slow
 def test_a_flame_graph_zooms_searches_and_tells(browser, results):
     browser.get((results[0] / "before" / "flamegraph.svg").as_uri())
     plan, codec, hostile, root = (
@@ -81,18 +83,21 @@ def test_a_flame_graph_zooms_searches_and_tells(browser, results):
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_a_difference_shows_what_is_gone(browser, results):
     browser.get((results[0] / "after" / "difference.svg").as_uri())
     assert "40.0% before, 0.0% after" in frame(browser, "pglz").get_attribute("textContent")
     assert "0.0% before, 10.0% after" in frame(browser, "LZ4").get_attribute("textContent")
 
 
+@pytest.mark.slow
 def test_the_page_works_offline_and_names_stay_text(browser, results, tmp_path):
     cli("report", *results[1], "-o", tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
-    assert "the fastest other kernel" in browser.find_element("css selector", "h1 + p").text
+    assert "The fastest rival is" in browser.find_element("css selector", "h1 + p").text
     assert len(browser.find_elements("css selector", ".chart svg")) == 3
     assert len(browser.find_elements("css selector", "svg.flame")) == 3
+    browser.execute_script("dispatchEvent(new Event('beforeprint'))")  # Unfolds everything.
     body = browser.find_element("tag name", "body").text
     assert "=</text></title><script>" in body
     assert "Command: replay some.trace" in body
@@ -101,6 +106,7 @@ def test_the_page_works_offline_and_names_stay_text(browser, results, tmp_path):
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_text_forms(results, tmp_path):
     for suffix in ("txt", "md", "csv"):
         replay.write_report(results[1], tmp_path / f"report.{suffix}")
@@ -123,6 +129,7 @@ def test_an_edited_result_is_an_error(tmp_path):
         replay.write_report([tmp_path / "a.json"], tmp_path / "a.html")
 
 
+@pytest.mark.slow
 def test_results_of_format_1_still_open(tmp_path):
     stored = sorted((ROOT / "tests" / "data").glob("format-1-*.json"))
     report = replay.write_report(stored, tmp_path / "all.html")

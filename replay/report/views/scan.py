@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from replay.results import words
 from replay.results.document import Block, Column, Document, Table
 from replay.results.scan import Amounts, Contents, WalBytes, WalContents
@@ -36,7 +34,6 @@ def _wal_sentence(wal: WalContents) -> str:
 
 
 def notes(scan: Contents) -> list[str]:
-    scan = msgspec.convert(scan, Contents) if isinstance(scan, dict) else scan
     datums = scan.datums
     said = [f"Gap in the WAL: {gap}." for gap in scan.wal.gaps] if scan.wal else []
     if scan.wal and scan.wal.filtered:
@@ -66,7 +63,6 @@ def notes(scan: Contents) -> list[str]:
 
 
 def contents(scan: Contents) -> list[Block]:
-    scan = msgspec.convert(scan, Contents) if isinstance(scan, dict) else scan
     groups = {}
     for method, images in scan.wal.by_method.items() if scan.wal else ():
         groups["page images", method] = Amounts(
