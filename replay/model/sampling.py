@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from replay.model.blobs import Array
+from replay.model.blobs import Array, starts
 from replay.model.units import DATUM_KINDS, Kind, Origin, Units
 
 # A few huge values can be most of a column, so each class of sizes is sampled by itself.
@@ -18,6 +18,7 @@ SIZE_EDGES = [8 << 10, 64 << 10, 512 << 10, 4 << 20, 32 << 20]
 SIZE_CLASSES = len(SIZE_EDGES) + 1
 
 _COST_OF_A_ROW = 128  # So that tiny units cannot outgrow the budget by their rows.
+_SLACK = 1.125  # The sample is trimmed once it is this many times its budget.
 _FEWEST = 24
 
 _Name = tuple[Origin, int] | None  # A column and a class of sizes, or all that is not in one.
@@ -52,22 +53,39 @@ class _Stratum:
     cost: int = 0
     seen: int = 0  # The cost of all units, kept or not.
     raw_bytes: float = 0  # That all of them stand for.
-    batches: list[Units] = field(default_factory=list)
+    rows: list[Array] = field(default_factory=list)
     keys: list[Array] = field(default_factory=list)
+    # The streams, end to end. It is compacted in place, so that they are never held twice.
+    data: bytearray = field(default_factory=bytearray)
+    origins: dict[Origin, int] = field(default_factory=dict)  # With their numbers in `rows`.
 
     def add(self, units: Units, keys: Array) -> None:
         kept = keys < self.threshold
-        self.batches.append(Units.join([units.select(kept)]))
+        packed = Units.join([units.select(kept)])
+        numbers = [self.origins.setdefault(origin, len(self.origins)) for origin in packed.origins]
+        packed.rows["origin"] = np.array(numbers, np.uint32)[packed.rows["origin"]]
+        self.rows.append(packed.rows)
+        self.data += packed.data.data
         self.keys.append(keys[kept])
         costs = units.raw_sizes + _COST_OF_A_ROW
         self.cost += int(costs[kept].sum())
         self.seen += int(costs.sum())
         self.raw_bytes += float(units.rows["weight"] @ units.raw_sizes)
 
+    def _keep(self, kept: Array, sizes: Array) -> None:
+        """Move each run of streams that stay down over those that go."""
+        edges = np.flatnonzero(np.diff(kept, prepend=False, append=False))
+        size = 0
+        with memoryview(self.data) as data:
+            for start, end in np.append(0, np.cumsum(sizes))[edges].reshape(-1, 2).tolist():
+                data[size : size + end - start] = data[start:end]
+                size += end - start
+        del self.data[size:]
+
     def trim(self, budget: int) -> None:
-        keys = np.concatenate(self.keys)
+        keys, rows = np.concatenate(self.keys), np.concatenate(self.rows)
         order = np.argsort(keys)
-        costs = np.concatenate([batch.raw_sizes for batch in self.batches]) + _COST_OF_A_ROW
+        costs = rows["raw_size"].astype(np.int64) + _COST_OF_A_ROW
         spent = np.cumsum(costs[order])
         # A few huge units get more room, since a handful represents nothing.
         within, stretched = map(int, spent.searchsorted([budget, 4 * budget], side="right"))
@@ -75,10 +93,16 @@ class _Stratum:
         beyond = keys[order[fitting:]]
         beyond = beyond[beyond > keys[order[fitting - 1]]] if len(beyond) else beyond
         self.threshold = min(beyond[0], self.threshold) if len(beyond) else self.threshold
-        pairs = zip(self.batches, self.keys, strict=True)
-        self.batches = [Units.join([batch.select(k < self.threshold) for batch, k in pairs])]
-        self.keys = [keys[keys < self.threshold]]
-        self.cost = min(budget, int(costs[keys < self.threshold].sum()))
+        kept = keys < self.threshold
+        self._keep(kept, rows["stream_size"].astype(np.int64))
+        self.rows, self.keys = [rows[kept]], [keys[kept]]
+        self.cost = min(budget, int(costs[kept].sum()))
+
+    def units(self) -> Units:
+        rows, names = np.concatenate(self.rows), list(self.origins)
+        used, rows["origin"] = np.unique(rows["origin"], return_inverse=True)
+        rows["offset"] = starts(rows["stream_size"].astype(np.int64))
+        return Units(rows, np.frombuffer(self.data, np.uint8), [names[index] for index in used])
 
 
 class Sampler:
@@ -122,7 +146,7 @@ class Sampler:
         for code in np.unique(codes).tolist():
             name = (units.origins[code // SIZE_CLASSES], code % SIZE_CLASSES) if code >= 0 else None
             self._strata[name].add(units.select(codes == code), keys[codes == code])
-        if sum(stratum.cost for stratum in self._strata.values()) > 2 * self._budget:
+        if sum(stratum.cost for stratum in self._strata.values()) > _SLACK * self._budget:
             shares = self._shares()
             for name, stratum in self._strata.items():
                 if stratum.cost > shares[name]:
@@ -134,7 +158,7 @@ class Sampler:
             if not self._by_column:
                 stratum.threshold = min(stratum.threshold, 1 / self._heaviest)
             stratum.trim(shares[name])
-            units = stratum.batches[0]
+            units = stratum.units()
             weights = np.maximum(units.rows["weight"], 1 / stratum.threshold)
             if name and stratum.threshold < np.inf:  # Among a few units, it is a rough guide.
                 weights = np.maximum(weights * stratum.raw_bytes / (weights @ units.raw_sizes), 1)

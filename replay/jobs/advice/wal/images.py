@@ -1,4 +1,4 @@
-"""The size of the page images, and so of the WAL, under any codec."""
+"""The size of the page images, and so of the WAL, under each codec."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay.jobs.advice import sizes
-from replay.kernels import codecs, rules
-from replay.model.blobs import Array, Blobs
+from replay.kernels import rules
+from replay.model.blobs import Array
 from replay.model.intervals import Estimate
 from replay.model.summary import Summary
 from replay.model.units import PAGE_SIZE, Kind, Method, Units
@@ -67,18 +67,3 @@ def sizes_by_codec(images: Units, summary: Summary, names: Sequence[str]) -> dic
             wal_bytes = round(summary.wal.span_bytes + change * _WITH_PAGE_HEADERS)
         by_codec[codec] = ImageSizes(kept, image_bytes, wal_bytes)
     return by_codec
-
-
-def together_ratio(images: Units, codec: str, kept: Array) -> float:
-    """The size with each record's images compressed as one, over the size one at a time."""
-    _, record, counts = np.unique(images.rows["lsn"], return_inverse=True, return_counts=True)
-    shared = np.flatnonzero(counts[record] > 1)
-    if not len(shared):
-        return 1.0
-    shared = shared[np.argsort(record[shared], kind="stable")]
-    raw = codecs.decompress(images.select(shared))
-    firsts = np.flatnonzero(np.diff(record[shared], prepend=-1))
-    joined = Blobs(raw.data, raw.offsets[firsts], np.add.reduceat(raw.sizes, firsts))
-    streams = codecs.compress(codec, joined).sizes
-    together = np.where(streams > 0, np.minimum(streams, joined.sizes), joined.sizes)
-    return float(1 + (together.sum() - kept[shared].sum()) / kept.sum())
