@@ -14,25 +14,25 @@ from replay.postgres import installation, workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.system.files import scratch_folder
 from replay.trace import trace_file
-from tests.bench.interfaces import once
+from tests.bench.meter import once
 from tests.support import REPLAY, TRACE
 
 PARTITIONS = 5000
 MIB = 1 << 20
 
 
-def partitions(path):
+def partitions(path, count=PARTITIONS):
     settings = workloads.QUIET | {"max_locks_per_transaction": 1024}
     with temporary_cluster(installation.find(None), settings) as cluster:
         workloads.add_documents(cluster)
         cluster.sql("create table events (k int, v jsonb) partition by list (k)")
         create = "create table events{0} partition of events for values in ({0});".format
-        for first in range(0, PARTITIONS, 500):
-            cluster.sql("".join(map(create, range(first, first + 500))))
+        for first in range(0, count, 500):
+            cluster.sql("".join(map(create, range(first, min(first + 500, count)))))
         cluster.sql(
             "with some_orders as (select n, purchase(60 + n) v from generate_series(0, 49) n)"
-            f" insert into events select k % {PARTITIONS}, v"
-            f" from generate_series(1, {8 * PARTITIONS}) k join some_orders on n = k % 47"
+            f" insert into events select k % {count}, v"
+            f" from generate_series(1, {8 * count}) k join some_orders on n = k % 47"
         )
         replay.capture_server(cluster.dsn, path, selection=replay.Selection(relations="events"))
 
@@ -55,8 +55,8 @@ def write_values(path, raw, method, copies=1):
     trace_file.write(path, [units for _ in range(copies)], summary)
 
 
-def huge_value(path, method):
-    value = np.resize(documents(), 878 * MIB)
+def huge_value(path, method, mib=878):
+    value = np.resize(documents(), mib * MIB)
     write_values(path, Blobs(value, np.array([0]), np.array([len(value)])), method)
 
 

@@ -38,7 +38,8 @@ def main():
     parser.add_argument("--segment", type=int, default=16)
     parser.add_argument("--scale", type=int, default=3)
     arguments = parser.parse_args()
-    print("| workload | written with | from | WAL | zstd | lz4 | gzip |\n|---|---|---|--:|--:|--:|--:|")
+    print("| workload | written with | from | WAL | zstd | lz4 | gzip |")
+    print("|---|---|---|--:|--:|--:|--:|")
     for name in arguments.workloads or WORKLOADS:
         with scratch_folder() as folder, pytest.MonkeyPatch.context() as patch:
             postgres = installation.find(arguments.pg)

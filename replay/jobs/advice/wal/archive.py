@@ -22,14 +22,14 @@ from replay.system.progress import Progress
 Sizes = dict[str, dict[str, Estimate]]  # By setting and archive codec.
 
 # These three are of WAL with its images uncompressed.
-WINDOW = 128 << 10
+_WINDOW = 128 << 10
 _HISTORY = 2 << 20  # Before each window, as far as zstd looks back.
 BYTES_FOR_A_WINDOW = 640 << 10  # That can be rewritten whole in the time that a window takes.
 
-_WINDOW_COUNTS = (128, 256, 512, 1024)
+WINDOW_COUNTS = (128, 256, 512, 1024)
 _MOST_DRAWS_A_WINDOW = 16  # Where segments were switched early, most draws find only zeros.
-_PRECISE = 0.03
-_TOLERABLE = 0.05
+_SMALL_DOUBT = 0.03
+TOLERABLE_DOUBT = 0.05
 _ACTIVITY = "compressing the archive"
 
 
@@ -114,7 +114,7 @@ class _Wal:
         return max(round(size * self._stored_share / PAGE_SIZE), 1) * PAGE_SIZE
 
     def _window(self, start: int) -> _Window | None:
-        end = min(start + self._as_stored(WINDOW), self._lsns[1])
+        end = min(start + self._as_stored(_WINDOW), self._lsns[1])
         counted = list(records_in(self._plan, (max(start, self._lsns[0]), end)))
         if not counted:
             return None
@@ -132,14 +132,14 @@ class _Wal:
         A fixed step could keep time with the workload or with the segments, so the place in each
         stretch is drawn. The same seed draws the same places for a stretch that is halved.
         """
-        stretches = _WINDOW_COUNTS[0] * self._draws_a_window
+        stretches = WINDOW_COUNTS[0] * self._draws_a_window
         chance = np.random.default_rng(0)
         shares = (np.arange(stretches) + chance.random(stretches)) / stretches
         while stretches < draws:
             stretches *= 2
             other_halves = (shares * stretches).astype(np.int64) ^ 1
             shares = np.append(shares, (other_halves + chance.random(len(shares))) / stretches)
-        cell = self._as_stored(WINDOW)
+        cell = self._as_stored(_WINDOW)
         return sorted({lsn // cell * cell for lsn in self._plan.lsns_at(shares, self._lsns)})
 
     def sampled(self, count: int, progress: Progress) -> Sizes | None:
@@ -150,7 +150,7 @@ class _Wal:
             self._windows[new[done]] = window
             progress(_ACTIVITY, done / len(new))
         windows = [window for start in starts if (window := self._windows[start])]
-        if len(windows) < _WINDOW_COUNTS[0] // 4:
+        if len(windows) < WINDOW_COUNTS[0] // 4:
             return None
         known = np.array([window.amounts for window in windows])
         return {
@@ -167,13 +167,13 @@ class _Wal:
 
 
 def _sizes(wal: _Wal, progress: Progress) -> Sizes:
-    for count in _WINDOW_COUNTS:
+    for count in WINDOW_COUNTS:
         if wal.totals.sum() <= count * BYTES_FOR_A_WINDOW:
             return wal.whole(progress)
         sizes = wal.sampled(count, progress)
-        if sizes and _doubt(sizes) <= _PRECISE:
+        if sizes and _doubt(sizes) <= _SMALL_DOUBT:
             return sizes
-    if not sizes or _doubt(sizes) > _TOLERABLE:
+    if not sizes or _doubt(sizes) > TOLERABLE_DOUBT:
         raise WithheldError(
             "This WAL varies too much for a sample to give them within 5%. Give less of it."
         )

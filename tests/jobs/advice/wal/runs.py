@@ -47,8 +47,8 @@ def transactions(cluster, scale):
 def random_keys(cluster, scale):
     """Inserts all over two large indexes."""
     insert = (
-        "insert into events select md5(n::text)::uuid, 'https://example.com/' || md5((n % 5000)::text)"
-        " || '/' || n % 97, n from generate_series({}, {}) n"
+        "insert into events select md5(n::text)::uuid, 'https://example.com/'"
+        " || md5((n % 5000)::text) || '/' || n % 97, n from generate_series({}, {}) n"
     )
     cluster.sql("create table events (id uuid primary key, url text, n int)")
     cluster.sql("create index on events (url)")
@@ -63,11 +63,15 @@ def phases(cluster, scale):
     """A load, noise, one value again and again, index builds and a rewrite, with switches."""
     cluster.sql("create table t (n int, body text); create table blobs (data bytea)")
     cluster.sql("alter table blobs alter data set storage external")
-    noise = "(select string_agg(sha256((n * {} + i)::text::bytea), '') from generate_series(1, {}) i)"
+    noise = (
+        "(select string_agg(sha256((n * {} + i)::text::bytea), '') from generate_series(1, {}) i)"
+    )
     yield
     for statement in (
-        f"insert into t select n, repeat(md5((n / 7)::text), 3) from generate_series(1, {20_000 * scale}) n",
-        f"insert into blobs select {noise.format(1000, 200)} from generate_series(1, {200 * scale}) n",
+        f"insert into t select n, repeat(md5((n / 7)::text), 3)"
+        f" from generate_series(1, {20_000 * scale}) n",
+        f"insert into blobs select {noise.format(1000, 200)}"
+        f" from generate_series(1, {200 * scale}) n",
         "create index on t (body)",
         "select pg_switch_wal()",
         f"insert into blobs select {noise.format(0, 5000)} from generate_series(1, {10 * scale}) n",
