@@ -5,6 +5,7 @@ The parts are whole, prefix, planner, itself and large.
 """
 
 import argparse
+import re
 import statistics
 import time
 from collections import Counter
@@ -66,15 +67,25 @@ def cpu_by_hand(cluster, file):
         return sum(psutil.Process(cluster.pid).cpu_times()[:4])
 
     before = used()
-    printed = cluster.pgbench("-n", "-T", 2, "-f", file)
+    printed = cluster.pgbench("-n", "-T", 1, "-f", file)
     return (used() - before) / int(printed.partition("actually processed: ")[2].split()[0])
 
 
-def print_beside_hand(title, row, by_hand):
+def beside_hand(title, ratio_by_hand, *arguments, **options):
+    """The runs by hand come between the trial's rounds, since a shared host drifts by minutes."""
+    ratios = []
+
+    def between_rounds(activity, done):
+        if re.search(r"round \d*[02468]$", activity):
+            ratios.append(ratio_by_hand())
+
+    row = replay.trial(*arguments, progress=between_rounds, **options).results[1]
+    by_hand = statistics.geometric_mean(ratios)
     low, high = row.speedup_interval
     print(
         f"| {title} | {row.speedup:.2f}x ({low:.2f}-{high:.2f}), {row.verdict}; by hand "
-        f"{by_hand:.2f}x, so {row.speedup / by_hand - 1:+.1%} off |"
+        f"{by_hand:.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), so "
+        f"{row.speedup / by_hand - 1:+.1%} off |"
     )
 
 
@@ -84,9 +95,11 @@ def lz4_against_pglz(cluster, options, title, text):
         cluster.sql(TABLES.format(method=method))
     cluster.sql("vacuum analyze")
     pglz, lz4 = (script(cluster, m, text.format(method=m)) for m in ("pglz", "lz4"))
-    result = replay.trial(cluster.dsn, pglz, methods="lz4", **options)
-    ratios = [cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4) for _ in range(2)]
-    print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+
+    def by_hand():
+        return cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4)
+
+    beside_hand(title, by_hand, cluster.dsn, pglz, methods="lz4", **options)
 
 
 def whole(cluster, options):
@@ -99,19 +112,21 @@ def prefix(cluster, options):
 
 def planner(cluster, options):
     cluster.sql(URLS)
-    file, ratios = script(cluster, "plan", PLAN), []
-    result = replay.trial(cluster.dsn, file, kernels="pglz-fast", **options)
+    file = script(cluster, "plan", PLAN)
     kernels = checked_kernels("pglz-fast", cluster.installation)
     with preloaded(kernels, cluster.installation) as preload:
-        for _ in range(2):
+
+        def by_hand():
             stock = cpu_by_hand(cluster, file)
             preload.attach(cluster)
             cluster.restart()
-            ratios.append(stock / cpu_by_hand(cluster, file))
+            changed = cpu_by_hand(cluster, file)
             preload.detach(cluster)
             cluster.restart()
-    title = "pglz-fast, planning a range on URLs"
-    print_beside_hand(title, result.results[1], statistics.geometric_mean(ratios))
+            return stock / changed
+
+        title = "pglz-fast, planning a range on URLs"
+        beside_hand(title, by_hand, cluster.dsn, file, kernels="pglz-fast", **options)
 
 
 def itself(cluster, options, runs=20):
