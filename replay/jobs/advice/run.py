@@ -27,7 +27,7 @@ from replay.system.progress import Progress, silent
 from replay.trace.reading import Paths, Reading
 from replay.trace.trace import Trace
 
-_SAMPLE_BYTES = 128 << 20
+_SAMPLE_BYTES = 64 << 20
 
 
 def _advise_on_wal(

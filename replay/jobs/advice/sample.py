@@ -1,5 +1,6 @@
 """A sample of an input's page images and values, in bounded memory."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,20 +16,25 @@ from replay.kernels import codecs
 from replay.model.blobs import Array, Blobs
 from replay.model.sampling import Sampler
 from replay.model.units import Kind, Method, Origin, Units
+from replay.system.parallel import ordered_map
 
 _HUGE_VALUE = 32 << 20
-_LZ4_PIECE = 16 << 20  # It looks back only 64 KiB, so pieces add up to the whole within 0.1%.
+_PIECE = 16 << 20  # The codecs look back 64 KiB at most, so pieces add up to almost the whole.
+
+
+def _compressed_size(codec: str, raw: Array) -> int:
+    """0 if the codec refuses. The part of the room that stays unwritten takes no memory."""
+    kernel = codecs.kernel_for(codec, "compress")
+    whole = Blobs(raw, np.array([0]), np.array([len(raw)]))
+    room = Blobs.room_for(kernel.capacities(whole.sizes))
+    return max(int(whole.apply(kernel.load(), room)[0]), 0)
 
 
 def _stream_size(codec: str, raw: Array) -> int:
-    """Without keeping the stream. The pages of the room that stay unwritten take no memory."""
-    kernel = codecs.kernel_for(codec, "compress")
-    piece = _LZ4_PIECE if codec == "lz4" else len(raw)
-    starts = np.arange(0, len(raw), piece)
-    pieces = Blobs(raw, starts, np.minimum(len(raw) - starts, piece))
-    capacities = kernel.capacities(pieces.sizes)
-    room = Blobs(np.empty(capacities.max(), np.uint8), np.zeros_like(starts), capacities)
-    return int(pieces.apply(kernel.load(), room).clip(0).sum())
+    pieces = np.array_split(raw, len(raw) // _PIECE + 1)
+    sizes = list(ordered_map(functools.partial(_compressed_size, codec), pieces, None))
+    is_unclear = any(sizes) and not all(sizes)  # pglz refuses some pieces, but judges the whole.
+    return _compressed_size(codec, raw) if is_unclear else sum(sizes)
 
 
 def _measure_huge(value: Units) -> tuple[Values, Units]:
@@ -76,6 +82,7 @@ class Collector:
 
     def finish(self) -> Sample:
         units = self._sampler.finish()
+        del self._sampler  # It holds a second copy of the sample.
         is_image = units.rows["kind"] == Kind.page_image
         datums = units.select(~is_image)
         values = value_sizes.by_column(datums) if len(datums) else {}

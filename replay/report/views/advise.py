@@ -205,7 +205,7 @@ def _details(advice: AdviseResult) -> list[Section]:
             "Tables under each method", _sizes_by_method(advice.tables) if has_plan else [], False
         ),
         Section("Columns under each method", _columns(columns) if columns else [], not has_plan),
-        Section("What was read", scan.contents(advice.input), not has_plan),
+        Section("What was read", scan.contents(advice.input), not advice.database),
     ]
     return [section for section in sections if section.blocks]
 
