@@ -1,5 +1,7 @@
 """What the rules for WAL and for columns share: two thresholds, and words for a reason."""
 
+from replay.results import words
+
 WORTH_LESS_CPU = 0.8
 TOLERATED_GROWTH = 1.25
 
@@ -13,5 +15,5 @@ def cpu_change(new: float, old: float) -> str:
     if not new:
         return "no CPU"
     if not old:
-        return f"{new:.2g} s of CPU"
+        return f"{words.seconds(new)} of CPU"
     return f"{max(new, old) / min(new, old):.1f}x {'more' if new > old else 'less'} CPU"

@@ -61,6 +61,8 @@ def _sql(advice: AdviseResult) -> list[Block]:
     shown = on_columns[:_SHOWN_STATEMENTS]
     if len(on_columns) > len(shown):
         shown.append(f"-- The script of --sql FILE has {len(on_columns) - len(shown):,} more.")
+    if shown:  # An ALTER that waits for its lock makes all other queries on the table wait too.
+        shown.insert(0, "SET lock_timeout = '2s';")
     scripts = [shown, *(each.sql for each in changes if not each.table)]
     blocks: list[Block] = [Code("\n".join(lines)) for lines in scripts if lines]
     if blocks:

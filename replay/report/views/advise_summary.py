@@ -1,7 +1,7 @@
 """The first screen of the advice: what to do, and its benefit, cost and risk."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from replay.results import words
 from replay.results.advise import AdviseResult, TableAdvice, Total, method_name
@@ -19,13 +19,13 @@ def _setting(change: Recommendation) -> str:
 def answer(advice: AdviseResult) -> str:
     changes = [each for each in advice.recommendations if each.change_to]
     columns = [each for each in changes if each.table]
+    steps = [_setting(each) for each in changes]
     if len(columns) > 2:
         tables = words.counted(len({each.table for each in columns}), "table")
-        others = [_setting(each) for each in changes if not each.table]
-        subjects = [f"{len(columns):,} columns in {tables}", *others]
-        return f"Recommended: change {words.listed(subjects)}."
-    if changes:
-        return f"Recommended: change {words.listed([_setting(each) for each in changes])}."
+        steps = [_setting(each) for each in changes if not each.table]
+        steps.append(f"the compression of {len(columns):,} columns in {tables}")
+    if steps:
+        return f"Recommended: change {words.listed(steps)}."
     unsettled = [each.subject for each in advice.recommendations if not each.decided]
     if not unsettled:
         return "No change is worth making."
@@ -35,12 +35,10 @@ def answer(advice: AdviseResult) -> str:
     return said
 
 
-def _actions(changes: Sequence[Recommendation]) -> Iterator[str]:
-    columns = [each for each in changes if each.table]
-    yield from (each.action for each in columns[:_SHOWN_ACTIONS])
-    if len(columns) > _SHOWN_ACTIONS:
-        yield f"Change {words.counted(len(columns) - _SHOWN_ACTIONS, 'more column')}, listed below."
-    yield from (each.action for each in changes if not each.table)
+def _once_each(texts: Iterable[str]) -> str:
+    """Many columns have the same risk."""
+    sentences = (sentence for text in texts for sentence in re.split(r"(?<=\.) ", text))
+    return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
 def _time_change(ratio: float | None, purpose: str) -> str:
@@ -86,19 +84,32 @@ def _migration_cost(advice: AdviseResult, total: Total) -> Iterator[str]:
         yield f"The old values of {words.listed(kept, 2)} cannot be rewritten safely; see below."
 
 
-def _for_tables(advice: AdviseResult) -> tuple[list[str], list[str]]:
-    """The benefits and the costs of the changes to columns."""
-    changed = [table for table in advice.tables if table.changes]
-    if not changed or not advice.total:
-        return [], []
+def _for_tables(
+    advice: AdviseResult, total: Total, columns: Sequence[Recommendation]
+) -> Recommendation:
+    """The changes to all columns, summed up as one."""
+    actions = [each.action for each in columns[:_SHOWN_ACTIONS]]
+    if rest := len(columns) - len(actions):
+        actions.append(f"Change {words.counted(rest, 'more column')}, as listed below.")
     benefits, costs = list[str](), list[str]()
-    is_cheaper = advice.total.write_time_ratio is not None and advice.total.write_time_ratio < 1
-    (benefits if is_cheaper else costs).append(_codec_times(advice.total))
-    if rewritten := [table for table in changed if table.after != table.now]:
+    is_cheaper = total.write_time_ratio is not None and total.write_time_ratio < 1
+    (benefits if is_cheaper else costs).append(_codec_times(total))
+    if rewritten := [table for table in advice.tables if table.after != table.now]:
         shrinks, said = _size_change(rewritten)
         (benefits if shrinks else costs).append(said)
-    costs += _migration_cost(advice, advice.total)
-    return benefits, costs
+    costs += _migration_cost(advice, total)
+    risks = [each.risk for each in columns]
+    if any(each.sql for each in columns):
+        risks.append("Each ALTER TABLE locks its table for a moment.")
+    return Recommendation(
+        "the tables",
+        None,
+        "",
+        action=" ".join(actions),
+        benefit=" ".join(benefits),
+        cost=" ".join(costs) or "Stored values stay as they are, so nothing is rewritten.",
+        risk=_once_each(risks),
+    )
 
 
 def _projected_benefit(advice: AdviseResult, changes: Sequence[Recommendation]) -> Iterator[str]:
@@ -111,28 +122,30 @@ def _projected_benefit(advice: AdviseResult, changes: Sequence[Recommendation]) 
             )
 
 
-def _once_each(texts: Iterable[str]) -> str:
-    """Many columns have the same risk."""
-    sentences = (sentence for text in texts for sentence in re.split(r"(?<=\.) ", text))
-    return " ".join(dict.fromkeys(filter(None, sentences)))
+def _by_subject(texts: Mapping[str, str]) -> list[str]:
+    """With several subjects, each text says which it is about."""
+    if len(texts) == 1:
+        return list(texts.values())
+    return [f"For {subject}: {text}" for subject, text in texts.items() if text]
 
 
 def facts(advice: AdviseResult) -> list[Fact]:
     changes = [each for each in advice.recommendations if each.change_to]
-    benefits, costs = _for_tables(advice)
-    benefits += [*(each.benefit for each in changes), *_projected_benefit(advice, changes)]
-    costs += [each.cost for each in changes]
-    risks = [each.risk for each in changes]
-    if any(each.table and each.sql for each in changes):
-        risks.append("Each ALTER TABLE locks its table for a moment.")
+    steps = [each for each in changes if not each.table]
+    columns = [each for each in changes if each.table]
+    if columns and advice.total:
+        steps.insert(0, _for_tables(advice, advice.total, columns))
+    benefits = _by_subject({step.subject: step.benefit for step in steps})
     unsettled = [each.subject for each in advice.recommendations if not each.decided]
-    texts = {
-        "Database": advice.database,
-        "Date": advice.date and advice.date[:10],
-        "What to do": " ".join(filter(None, _actions(changes))),
-        "Benefit": " ".join(filter(None, benefits)),
-        "Cost": " ".join(filter(None, costs)),
-        "Risk": _once_each(risks),
-        "Left open": words.listed(unsettled) if changes else None,
+    texts: dict[str, Sequence[str | None]] = {
+        "Database": [advice.database],
+        "Date": [advice.date and advice.date[:10]],
+        "What to do": [step.action for step in steps],
+        "Benefit": [*_projected_benefit(advice, changes), *benefits],
+        "Cost": _by_subject({step.subject: step.cost for step in steps}),
+        "Risk": _by_subject({step.subject: step.risk for step in steps}),
+        "Left open": [words.listed(unsettled)] if changes else [],
     }
-    return [Fact(label, text) for label, text in texts.items() if text]
+    return [
+        Fact(label, " ".join(filter(None, parts))) for label, parts in texts.items() if any(parts)
+    ]

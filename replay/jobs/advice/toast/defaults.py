@@ -18,7 +18,9 @@ from replay.results.attribution import PLANNER_STATISTICS
 from replay.results.profile import ProfileResult
 
 _NOTABLE_SHARE = 0.02
-_NOTABLE_STATISTIC = 64 << 10  # Unpacking this much takes about as long as planning a query.
+# At the default statistics target, one has at most 101 values of 1 KiB. Someone who raised the
+# target wants the planner to use it, and unpacking this much takes as long as planning a query.
+_NOTABLE_STATISTIC = 104 << 10
 
 
 def for_unnamed_values(columns: Sequence[ColumnAdvice]) -> Recommendation | None:

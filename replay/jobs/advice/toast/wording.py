@@ -18,7 +18,7 @@ _PREFIX_RISK = (
     "Reading only the start of a text or bytea value, as substr() does, can get slower, because "
     "more of the value is fetched; `replay trial` measures that on your queries."
 )
-_LZ4_RISK = "Every standby, and every server that restores a base backup, must be built with lz4."
+_LZ4_RISK = "Every standby, and every server that restores a base backup, needs lz4."
 
 
 def comparison(column: ColumnAdvice, old: str, new: str) -> str:
@@ -95,7 +95,7 @@ def _remarks(decision: Decision, workload: Workload) -> list[str]:
     if subject.facts.storage == "m":
         remarks.append("It keeps its STORAGE MAIN.")
     if workload.names_tables and not workload.use(subject).whole_values:
-        remarks.append("The profile saw no read of it, so only writes would gain.")
+        remarks.append("The profile saw no read of it.")
     return remarks
 
 

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 import replay
 from replay.errors import InputError
+from replay.jobs.profile.live import profiling_server
 from replay.results.attribution import Attribution, ColumnReads, Reads, TableReads
 from replay.results.profile import ReplayStages
-from tests.jobs.advice.toast.helpers import advice_on, fill, fixed_timer, page_of
+from tests.jobs.advice.toast.helpers import advice_on, fill, fixed_timer, follow, page_of
 from tests.support import SEGMENT
 
 WHOLE = "main;length;detoast_attr;pglz_decompress_datum;pglz_decompress"
@@ -131,3 +132,24 @@ def test_reads_of_a_table_that_was_not_captured_earn_no_gain(tables, profile_of)
     assert advice.projection.rows[0].share == pytest.approx(0.1)
     assert advice.projection.unmatched_share == pytest.approx(0.3)
     assert "The profile saw no read of it" in advice.recommendations[1].reason
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_a_real_profile_tells_a_prefix_from_a_whole_read(server, tmp_path):
+    for table in ("skimmed", "studied"):
+        server.sql(f"create table {table} (v text)")
+        fill(server, table, "repeat(prose_of(3000), 30)", 20)
+    script = tmp_path / "script.sql"
+    script.write_text(
+        "select substr(v, 1, 200) from skimmed; select length(v) from studied limit 2;"
+    )
+    with profiling_server(server.dsn, seconds=2) as profiling:
+        server.pgbench("-n", "-T", 2, "-f", script)
+    unprofiled = advice_on(server, "skimmed", "studied").recommendations
+    assert [each.change_to for each in unprofiled] == ["lz4", "lz4"]
+    follow(server, advice_on(server, "skimmed", "studied", profile=profiling.result))
+    for table, method in (("skimmed", "pglz"), ("studied", "lz4")):
+        insert = f"insert into {table} select concat(v) from {table} limit 1 returning ctid"
+        query = f"select pg_column_compression(v) from {table} where ctid = %s"
+        assert server.value(query, server.value(insert)) == method
