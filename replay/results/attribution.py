@@ -77,4 +77,4 @@ class Attribution(msgspec.Struct, kw_only=True):
     outside_queries_share: float  # Of the server's CPU: background work, and logging in.
     unknown_query_share: float  # Of the server's CPU: statements whose id is not known.
     unplaced: Reads  # Values that came from no known table.
-    probe_share: float  # Of the samples: those inside our probes, which no share counts.
+    probe_share: float  # Of the samples: those in the profiler's own work, which no share counts.

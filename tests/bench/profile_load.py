@@ -7,6 +7,7 @@ both. Each server is profiled in turn, and is compared with the other.
 import argparse
 import contextlib
 import math
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -27,10 +28,10 @@ create table docs as
     select id, (select jsonb_object_agg('k' || n, md5((id * n % 97)::text) || ' some words ' || n)
                 from generate_series(1, 600) n) as body
     from generate_series(1, 6) id;
-create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 2000) id;
+create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 4000) id;
 create function nested() returns int language plpgsql as $$
 begin
-    for n in 1..20 loop perform body->'k1' from docs where id = 1; end loop;
+    for n in 1..20 loop perform body->'k1', body->'k2' from docs where id = 1; end loop;
     return 0;
 end $$;
 analyze;
@@ -66,9 +67,9 @@ def alternate(dsns, query, seconds):
 FOUR_READS = "select body->'k1', body->'k2', body->'k3', body->'k4' from docs"
 WORKLOADS = [
     ("24 reads of large jsonb", alternate, FOUR_READS),
-    ("2,000 tiny compressed values", alternate, "select sum(ascii(body)) from notes"),
+    ("4,000 tiny compressed values", alternate, "select sum(ascii(body)) from notes"),
     ("20 nested statements", alternate, "select nested()"),
-    ("no TOAST", alternate, "select count(*) from generate_series(1, 12000)"),
+    ("no TOAST", alternate, "select count(*) from generate_series(1, 16000)"),
     ("a short query with one read", alternate, "select body->'k1' from docs where id = 1"),
     ("a new connection for each query", alternate_connecting, FOUR_READS),
 ]
@@ -81,28 +82,34 @@ def profilers_cpu_seconds():
 
 
 def measure(client, load, dsns, query, seconds):
-    slowdowns, own_seconds, profiled_seconds, plain_times = [], 0, 0, []
+    slowdowns, plain_times = [], []
     for order in (dsns, dsns[::-1]):
         with profiling_server(order[0], highest_hertz=perf.GENTLE_HERTZ) as profiling:
-            before = profilers_cpu_seconds()
             times = client.submit(load, order, query, seconds).result()
-            own_seconds += profilers_cpu_seconds() - before
         assert profiling.result.by_query, profiling.result.notes
         sums = np.array([batch.sum(axis=0) for batch in np.array_split(times, BATCHES)])
         slowdowns.append(Estimate.of(np.log(sums[:, 0] / sums[:, 1]) / 2))
-        profiled_seconds += times[:, 0].sum()
         plain_times.append(times[:, 1].mean())
     slowdown = slowdowns[0].plus(slowdowns[1])
     low, high = (math.expm1(end) for end in slowdown.interval())
     return (
         f"{np.mean(plain_times) * 1e3:.2f} ms | {math.expm1(slowdown.mean):.1%} | "
-        f"{low:.1%} to {high:.1%} | {own_seconds / profiled_seconds:.1%}"
+        f"{low:.1%} to {high:.1%}"
     )
+
+
+def own_share_when_saturated(cluster, seconds):
+    script, cores = cluster.folder / "script", os.cpu_count()
+    script.write_text(FOUR_READS)
+    with profiling_server(cluster.dsn, highest_hertz=perf.GENTLE_HERTZ):
+        before = profilers_cpu_seconds()
+        cluster.pgbench("-n", "-c", 2 * cores, "-T", seconds, "-f", script)
+        return (profilers_cpu_seconds() - before) / (seconds * cores)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--only", default="", help="A part of a workload's name.")
     options = parser.parse_args()
     settings = {"shared_preload_libraries": "pg_stat_statements", "autovacuum": "off"}
@@ -114,12 +121,16 @@ def main():
         for cluster in (first, second):
             cluster.sql(SETUP)
         client.submit(int).result()  # It starts now, so that it shares no probe's descriptors.
-        print("| Query | Its time | Slower by | 95% interval | CPU of perf and replay |")
-        print("|---|--:|--:|--:|--:|")
+        print("| Query | Its time | Slower by | 95% interval |")
+        print("|---|--:|--:|--:|")
         for name, load, query in WORKLOADS:
             if options.only in name:
                 row = measure(client, load, [first.dsn, second.dsn], query, options.seconds)
                 print(f"| {name} | {row} |", flush=True)
+        own_share = own_share_when_saturated(first, math.ceil(options.seconds))
+        print(
+            f"\nWith every core busy, perf and replay themselves take {own_share:.1%} of the CPU."
+        )
 
 
 if __name__ == "__main__":

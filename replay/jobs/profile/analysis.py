@@ -48,6 +48,7 @@ class Analysis:
             for frame in self.frames
             if (meaning := symbols.meaning_of(frame, libraries))
         }
+        self._unloaders = set(filter(symbols.unloads_libraries, self.frames))
         self._meaningful = frozenset(self.meanings)
         self._codec_frames = {f for f, meaning in self.meanings.items() if meaning.codec}
         self._joint_meaning = functools.lru_cache(4096)(self._join_meanings)
@@ -118,6 +119,8 @@ class Analysis:
             known = self._kind_by_pid.get(stack.pid, meaning.process_kind)
             self._kind_by_pid[stack.pid] = min(known, meaning.process_kind)
         is_whole = meaning.is_root and not self._is_interrupted(frames)
+        if self._unloaders and not self._unloaders.isdisjoint(frames):
+            return Finding(is_whole)
         if meaning.codec:
             return self._in_codec(frames, meaning, is_whole)
         worker = len(frames) - 1  # The last frame that works for itself; -1 if there is none.

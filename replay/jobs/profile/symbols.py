@@ -72,6 +72,7 @@ _STARTS_A_PROGRAM = re.compile(_LIBC_START)
 _LIBC = re.compile(r"libc[.-]|libsystem_|ld-musl")
 _WITHOUT_CODECS = re.compile(
     r"libc[.-]|ld-|libm[.-]|kernel|vdso|libpython|libcrypto|libssl|libicu|libz\.|libxml"
+    r"|libgnutls|libgcrypt|libkrb5|libgssapi|libldap|libp11-kit|libLLVM|libstdc\+\+"
 )
 SERVER_BINARIES = ("postgres", "postmaster")
 
@@ -196,6 +197,11 @@ def wraps_decompression(frame: Frame) -> bool:
 def mentions_a_codec(frame: Frame) -> bool:
     """True for a codec's function in a spelling that we cannot take apart."""
     return frame.place != KERNEL and bool(_MENTION.search(frame.symbol))
+
+
+def unloads_libraries(frame: Frame) -> bool:
+    """Every backend runs the destructors of liblz4 and libzstd as it ends, and that is no codec."""
+    return frame.symbol in ("_dl_fini", "_dl_call_fini")
 
 
 def could_hide_a_codec(frame: Frame, server_has_names: bool) -> bool:

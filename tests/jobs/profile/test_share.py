@@ -151,3 +151,9 @@ def test_narrow_frames_are_cut_and_their_samples_stay(tmp_path):
         "main;a;wide;leaf": 1000,
     }
     assert len(result.folded) == 4003
+
+
+def test_the_destructors_of_a_codec_library_are_no_codec_work(tmp_path):
+    result = profile(tmp_path, FOLDED + "main;exit;_dl_fini;[liblz4.so.1.9.4] 1000\n")
+    assert (result.decompression.share, result.compression.share) == (0.275, 0.075)
+    assert (result.doubt, result.unseen_share) == (None, 0)

@@ -14,6 +14,7 @@ _HIT_SECONDS, _READ_SECONDS = 0.8e-6, 1.5e-6  # A hit on a large value costs bot
 _SHORTEST_PROFILE_SECONDS = 1
 # The reads that are kept grow only with the logarithm of a long profile's length.
 _READS_A_SECOND, _FULL_RATE_SECONDS = 20_000, 10
+_GLANCE_SECONDS = 0.01
 _TURN_SECONDS = (0.03, 0.07)  # Random, so that turns do not fall into step with the workload.
 
 
@@ -56,6 +57,11 @@ class Pacer:
 
     def turn_seconds(self) -> float:
         return self._random.uniform(*_TURN_SECONDS)
+
+    def glance_seconds(self) -> float:
+        """How often to look whether a turn has had too many hits. Waking up is not free either."""
+        is_calm = self._seconds > _SHORTEST_PROFILE_SECONDS and self.chance == 1
+        return max(_TURN_SECONDS) if is_calm else _GLANCE_SECONDS
 
     def watches_next_turn(self) -> bool:
         self._credit += self.chance

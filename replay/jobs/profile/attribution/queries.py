@@ -19,7 +19,11 @@ UNKNOWN = 0  # In place of a query id. None stands for work outside any query.
 
 _MOST_QUERIES = 1000
 _WORKER_START_NS = 500_000_000
-_IN_PROBE = re.compile(r"(asm_)?exc_(int3|debug)|.*uprobe_(notify|dispatcher|perf)|handle_swbp")
+# A probe's trap, and what our events add to each fork, exit and switch between processes.
+_IN_PROBE = re.compile(
+    r"(asm_)?exc_(int3|debug)|.*uprobe_(notify|dispatcher|perf)|handle_swbp"
+    r"|_*perf_event_((init|exit)_task|task_sched_(in|out))"
+)
 _IN_STATEMENT = {"PortalRun", "standard_ExecutorRun", "standard_planner", "ParallelQueryMain"}
 _STARTS_OR_ENDS_SESSION = {"InitPostgres", "proc_exit", "do_exit", "exit"}
 

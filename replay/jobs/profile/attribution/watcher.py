@@ -18,7 +18,6 @@ from replay.jobs.profile.attribution.records import Access, Maps, Tally
 from replay.model.blobs import Array
 
 FIRST_WITH_QUERY_IDS = 14
-_GLANCE_SECONDS = 0.01
 _READERS = {
     "detoast_attr": Access.WHOLE,
     "detoast_attr_slice": Access.PREFIX,
@@ -111,11 +110,11 @@ class Probes:
         for page in self._maps.pages.drain():
             seen.pages[page["key"].tobytes()] = page["contents"].tobytes()
 
-    def _wait_out_turn(self, seconds: float, stop: threading.Event) -> int:
+    def _wait_out_turn(self, seconds: float, glance_seconds: float, stop: threading.Event) -> int:
         """Returns the hits in this turn, sooner if they have already cost as much as one may."""
         end, before = time.monotonic() + seconds, self._maps.tally(Tally.VALUE_PROBE_HITS)
         while True:
-            stop.wait(min(end - time.monotonic(), _GLANCE_SECONDS))
+            stop.wait(min(end - time.monotonic(), glance_seconds))
             hits = self._maps.tally(Tally.VALUE_PROBE_HITS) - before
             if hits > MOST_HITS_A_TURN or stop.is_set() or time.monotonic() >= end:
                 return hits
@@ -142,7 +141,7 @@ class Probes:
                     self._maps.reads.drain()  # These came while only some processes had probes.
                     start = time.monotonic_ns()
                 is_ready.set()
-                hits = self._wait_out_turn(seconds, stop)
+                hits = self._wait_out_turn(seconds, pacer.glance_seconds(), stop)
                 reads, end = self._maps.reads.drain(), time.monotonic_ns()
                 is_cut_short = hits > MOST_HITS_A_TURN
                 if is_cut_short:

@@ -31,7 +31,7 @@ def row_of(profile, words):
 
 
 def profiled(server, seconds, names, protocol):
-    with profiling_server(server.dsn, seconds=seconds / 4) as profiling:  # Samples come quickly.
+    with profiling_server(server.dsn, seconds=1) as profiling:  # As often as for a short profile.
         printed = server.pgbench(
             "-n", "-c2", "-T", seconds, "-M", protocol, *scripts(server, names)
         )
