@@ -31,7 +31,7 @@ class _Size(NamedTuple):
 
 _SIZES = {
     "tiny": _Size(1, 2, 200, 2),
-    "default": _Size(5, 4, 1000, 6),
+    "default": _Size(5, 4, 1000, 8),
     "published": _Size(1000, 64, 120_000, 4, rate=400),
 }
 

@@ -169,7 +169,8 @@ def _answer(runs: Runs, rows: Sequence[_Row], kernels: Sequence[str]) -> str:
     published = _PUBLISHED["pglz"].wal_mb[1] / _PUBLISHED[UNCOMPRESSED].wal_mb[1]
     answer = [
         f"Compressing page images cuts the WAL to {volumes}; the published figure for pglz is "
-        f"{published:.0%}."
+        f"{published:.0%}.",
+        "Each setting's CPU time is compared with that of uncompressed images.",
     ]
     for row in settings:
         ratio = runs.written.speedup(UNCOMPRESSED, against=row.images)

@@ -3,15 +3,24 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 import replay
+from replay.cli import cli
 from replay.errors import KernelError, ReplayError, UnavailableError
+from replay.jobs.bench import timing
+from replay.jobs.cases import toast_load
 from replay.jobs.profile import perf
 from replay.postgres import installation
 from replay.results import saved
-from tests.support import cli_json
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def brief_benchmarks(monkeypatch):
+    """No test here judges a kernel's speed."""
+    monkeypatch.setitem(timing.EFFORTS, "fast", timing.Effort(2, 2, 0.002))
 
 
 def check_folder(folder, result):
@@ -47,7 +56,9 @@ def test_histogram(postgres, tmp_path, browser):
 
 
 def test_decoders_from_the_command_line(tmp_path):
-    result = cli_json("case", "decoders", "--size", "tiny", "-o", tmp_path)
+    arguments = ["case", "decoders", "--json", "--size", "tiny", "-o", str(tmp_path)]
+    done = CliRunner().invoke(cli, arguments, obj={"arguments": arguments, "command": []})
+    result = json.loads(done.stdout)
     check_folder(tmp_path, result)
     assert len({row["payload"] for row in result["results"]}) == 5
     assert all(row["hacked16"] > 0 and row["winner"] for row in result["results"])
@@ -58,9 +69,10 @@ def test_toast_load_of_two_installations_where_perf_is_denied(tmp_path, monkeypa
         raise UnavailableError("perf is denied")
 
     monkeypatch.setattr(perf, "require", denied)
+    monkeypatch.setattr(toast_load, "_VALUES", toast_load._VALUES[-2:])
     bindir = installation.find().bindir
     result = run("toast-load", tmp_path, pg=[bindir, bindir])
-    assert [row["arm"] for row in result.results] == ["first", "second"] * 6
+    assert [row["arm"] for row in result.results] == ["first", "second"] * 2
     assert all(row["seconds"] > 0 and row["share"] is None for row in result.results)
     assert "no profiles" in result.notes[0]
 
