@@ -172,7 +172,7 @@ def jsonb(source, path):
 def stacks(source, path):
     path.write_bytes(edited(source, source.choice(STACKS), [b"\n", b";", b"("]))
     result = replay.profile_file(path)
-    text.mail(views.document_of(result.to_json()))
+    text.mail(views.document_of(result))
     result.save(path.parent / "profile")
 
 

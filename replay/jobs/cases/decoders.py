@@ -178,7 +178,7 @@ def _show_published(study: Study, whole_files: Sequence[_Timing]) -> None:
             Column("gain", "speed-up", [gain.ratio() for gain in gains], "times"),
             Column("interval", "95% interval", [gain.ratio_interval() for gain in gains], "ratios"),
             Column("published_gain", "published", [row.gain for row in published], "times"),
-            Column("beside", "than published", beside),
+            Column("beside", "ours is", beside),
             Column("published_hacked", "its hacked, ns", [r.hacked for r in published], "figure"),
             Column(
                 "published_vanilla", "its vanilla, ns", [r.vanilla for r in published], "figure"

@@ -156,7 +156,7 @@ def _show_speedups(study: Study, outcomes: Sequence[_Outcome], arms: Sequence[st
             Column("arm", "with", names),
             Column("speedup", "speed-up", [point.value for point in points], "times"),
             Column("interval", "95% interval", [point.interval for point in points], "ratios"),
-            Column("published", f"than published ({times(_PUBLISHED_SPEEDUP)})", beside),
+            Column("published", f"against {times(_PUBLISHED_SPEEDUP)} published", beside),
         ),
     ]
 

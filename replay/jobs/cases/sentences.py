@@ -40,6 +40,6 @@ def cost(what: str, arm: str, ratio: Estimate) -> str:
 
 
 def beside_published(speedup: Estimate, published: float) -> str:
-    """For a table: how a measured speed-up stands to a published one."""
+    """For a table: whether a measured speed-up is larger or smaller than a published one."""
     verdict = speedup.minus(Estimate(math.log(published), 0, math.inf)).verdict(1)
-    return {"faster": "faster", "slower": "slower", "same": "alike"}.get(verdict, "cannot tell")
+    return {"faster": "larger", "slower": "smaller", "same": "the same"}.get(verdict, "cannot tell")

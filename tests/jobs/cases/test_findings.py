@@ -44,7 +44,7 @@ def test_a_cost_that_the_runs_cannot_tell_has_no_figure():
 
 def test_a_published_figure_is_judged_by_the_interval():
     judged = [sentences.beside_published(between(1.2, 1.4), each) for each in (1, 1.29, 2)]
-    assert judged == ["faster", "cannot tell", "slower"]
+    assert judged == ["larger", "cannot tell", "smaller"]
 
 
 def test_a_wrong_method_stops_a_study():
