@@ -11,7 +11,7 @@ from replay.jobs.advice.toast.toaster import raw_size_in_row
 from replay.jobs.advice.toast.values import Values
 from replay.model.units import LARGE_VALUE, Method
 
-_PGLZ_KEEPS = 0.75
+_TYPICAL_REFUSED = 0.85  # pglz refuses what it leaves between 75% and 100% of its size.
 _COMPARABLE_SIZE = 8  # A value this many times larger says little of how a small one compresses.
 
 
@@ -39,7 +39,7 @@ class Value(NamedTuple):
         if method == Method.lz4:
             return self._replace(lz4=0, pglz=0)
         # It compresses worse than its specimen, since pglz did not save a quarter of it.
-        worse = max(_PGLZ_KEEPS * self.raw_size / self.pglz, 1) if self.pglz else 1
+        worse = max(_TYPICAL_REFUSED * self.raw_size / self.pglz, 1) if self.pglz else 1
         lz4 = round(self.lz4 * worse)
         return self._replace(pglz=0, lz4=lz4 if lz4 < self.raw_size else 0)
 

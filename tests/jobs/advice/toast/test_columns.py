@@ -29,6 +29,7 @@ def documents(server):
     return server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written_with", ["pglz", "lz4"])
 def test_predictions_match_real_tables(documents, written_with):
     columns = advice_on(documents, f"as_{written_with}").columns
@@ -42,6 +43,7 @@ def test_predictions_match_real_tables(documents, written_with):
             assert outcome.stored_bytes == pytest.approx(real, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_sample_is_scaled_with_an_interval(documents):
     for column in advice_on(documents, "as_pglz", sample_bytes=1_000_000).columns:
         assert column.sampled_values < column.values / 2
@@ -80,6 +82,7 @@ def test_values_that_no_method_would_touch_are_not_units(server):
     assert [column.values for column in advice_on(server, "roomy", "added").columns] == [5] * 5
 
 
+@pytest.mark.slow
 def test_a_few_huge_values_are_not_missed_by_a_sample(server, tmp_path):
     server.sql("create table skew (v text); create table skew_lz4 (v text compression lz4)")
     fill(server, "skew", "prose_of(5000)", 600)
@@ -94,6 +97,7 @@ def test_a_few_huge_values_are_not_missed_by_a_sample(server, tmp_path):
         assert predicted == pytest.approx(stored(server, "skew_lz4"), rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_huge_text_that_stores_small_is_not_missed_either(server, seed):
     server.sql(f"create table runs{seed} (v text)")
@@ -104,6 +108,7 @@ def test_huge_text_that_stores_small_is_not_missed_either(server, seed):
     assert column.by_method["none"].stored_bytes == pytest.approx(raw_bytes, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_a_rare_huge_jsonb_that_a_sample_misses(server):
     server.sql("create table rare (v jsonb); create role rare_reader login")
     server.sql("grant select on rare to rare_reader")
@@ -139,6 +144,7 @@ def test_one_old_compressed_value_does_not_name_a_column(server):
     assert advice.recommendations[0].reason.startswith("Against STORAGE EXTERNAL, lz4 stores")
 
 
+@pytest.mark.slow
 def test_the_interval_covers_what_a_wide_row_does_to_small_values(server):
     methods = ("pglz", "lz4")
     for method in methods:

@@ -16,6 +16,7 @@ LAYOUTS = {
     "wide, of short values": (600, [f"prose_of(100 + {SOME(200)})" for _ in range(25)], ""),
     "unlike": (600, [f"prose_of({SOME(9000)})", TAGS(SOME(20)), f"left({NOISE}, 900)"], ""),
     "two of one size": (600, ["prose_of(1500)", "prose_of(1500)"], ""),
+    "jsonb, longer": (400, [f"to_jsonb(prose_of(200 + {SOME(900)}))" for _ in range(8)], ""),
     "jsonb": (300, [f"to_jsonb(prose_of(100 + {SOME(250)}))" for _ in range(16)], ""),
     "rarely large": (6000, ["prose_of(case when n % 100 = 0 then 60000 else n % 700 end)"], ""),
     "roomy": (700, [f"prose_of({SOME(14000)})"], "with (toast_tuple_target=5000, fillfactor=80)"),
@@ -43,7 +44,7 @@ def assert_close(predicted, real):
 def test_sizes_match_a_reload_under_each_method(server, layout):
     rows, values, options = LAYOUTS[layout]
     names = [f"c{number}" for number in range(len(values))]
-    kind = "jsonb" if layout == "jsonb" else "text"
+    kind = "jsonb" if layout.startswith("jsonb") else "text"
     tables = {m: f"disk{list(LAYOUTS).index(layout)}_{m}" for m in ("none", "pglz", "lz4")}
     for method, table in tables.items():
         setting = "storage external" if method == "none" else f"compression {method}"

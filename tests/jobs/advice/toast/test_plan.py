@@ -50,6 +50,7 @@ def test_an_ordinary_role_gets_a_plan_and_a_script_that_carries_it_out(server, t
     assert [each["change_to"] for each in after["recommendations"]] == [None]
 
 
+@pytest.mark.slow
 def test_wal_and_a_server_are_advised_together(server, tmp_path):
     server.sql("create table logged (v text)")
     with workloads.written_wal(server) as wal:
