@@ -75,6 +75,8 @@ def members(source: Source) -> Iterator[Member]:
         try:
             with tarfile.TarFile(fileobj=watched) as archive:
                 while entry := archive.next():
+                    if entry.size < 0:  # tarfile would step back, and go round for ever.
+                        raise ValueError("a member has a negative size")
                     if entry.isreg():
                         name = valid_text(entry.name)
                         label = f"{source.label}:{name}"

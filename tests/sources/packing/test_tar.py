@@ -78,6 +78,15 @@ def test_a_bad_header_is_not_taken_for_the_end(few, tmp_path, pack):
         replay.scan(written(tmp_path, pack(flipped(tar_of(few), second_header + 5))))
 
 
+def test_a_negative_size_is_refused(few, tmp_path):
+    backwards = tarfile.TarInfo("backwards")
+    backwards.size = -512
+    first_member = tar_of(few[:1])[: 512 + (1 << 20)]
+    data = first_member + backwards.tobuf(tarfile.GNU_FORMAT) + bytes(10240)
+    with pytest.raises(InputError, match="damaged"):
+        replay.scan(written(tmp_path, data))
+
+
 def test_the_checksum_of_the_packing_is_checked(few, tmp_path):
     data = zipped(tar_of(few[:1]))
     with pytest.raises(InputError, match="its packing is damaged"):
