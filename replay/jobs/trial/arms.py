@@ -100,17 +100,18 @@ def check_settings(arms: Sequence[Arm], baseline: Server) -> None:
             workloads.checked_setting(baseline.cluster, "default_toast_compression", "lz4")
 
 
-def by_default(source: Source, baseline: Server) -> list[Arm]:
-    """Each method of this build, but for the one that all values and new statistics have now."""
+def by_default(source: Source, now: Arm, offered: Sequence[str]) -> list[Arm]:
+    """Each method that the build offers, but for one that all values and statistics have now."""
     stored = {method for table in source.tables for method in compressed_values(table.stored)}
     if source.statistics_method:
         stored.add(source.statistics_method)
     stored = stored or {source.settings["default_toast_compression"]}
-    offered = [*baseline.cluster.choices("default_toast_compression"), "external"]
+    if any(column.is_external for table in source.tables for column in table.toastable):
+        stored.add("external")
     return [
-        replace(baseline.arm, name=method, method=method)
+        replace(now, name=method, method=method)
         for method in METHODS
-        if method in offered and stored != {method}
+        if method in (*offered, "external") and stored != {method}
     ]
 
 

@@ -1,6 +1,7 @@
 """A filled server for each arm."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -70,7 +71,7 @@ def _check_kernels(arms: Sequence[Arm], baseline: Server, seed: int) -> None:
 
 def _with_likely_causes(error: ReplayError, source: Source, copies: Copies) -> ReplayError:
     causes = [*notes.left_out(source), *copies.notes]
-    if "does not exist" in str(error) and isinstance(error, ScriptError):
+    if re.search("relation .* does not exist", str(error)) and isinstance(error, ScriptError):
         causes.append("If the source has that table, name it with --table.")
     if any(table.share < 1 for table in source.tables):
         causes.append("The copy is a sample. If the script needs every row, raise --budget.")
@@ -100,7 +101,8 @@ def made(
         arm_choice.check_settings(others, baseline)
         with scratch_folder() as folder:
             dumped = dump.read(dsn, source, now.installation, folder, seed, progress)
-            others = others or arm_choice.by_default(source, baseline)
+            offered = baseline.cluster.choices("default_toast_compression")
+            others = others or arm_choice.by_default(source, now, offered)
             buffer_bytes = _buffer_bytes(source, 1 + len(others))
             progress(f"loading {now.name}", 0)
             try:

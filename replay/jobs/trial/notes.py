@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from replay.jobs.trial.clone.source import Source
 from replay.jobs.trial.comparison import Comparison
 from replay.jobs.trial.engine.server import Server
+from replay.model.units import PAGE_SIZE
 from replay.results import words
-
-_PAGE_BYTES = 8192
 
 
 def left_out(source: Source) -> list[str]:
@@ -37,7 +36,7 @@ def on_the_copy(source: Source, servers: Sequence[Server], buffer_bytes: int) ->
             "have the method that their columns are set to."
         )
     largest = max(server.size_bytes for server in servers)
-    if buffer_bytes < min(int(source.settings["shared_buffers"]) * _PAGE_BYTES, largest):
+    if buffer_bytes < min(int(source.settings["shared_buffers"]) * PAGE_SIZE, largest):
         yield (
             f"For lack of memory, each copy has only {words.size(buffer_bytes)} of shared buffers, "
             "which is less than the source has, so it reads more from the operating system's cache."

@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def _forward_requests(client: socket.socket, backend: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while request := client.recv(1 << 16):
             backend.sendall(request)
-        backend.shutdown(socket.SHUT_WR)
+        backend.shutdown(socket.SHUT_RDWR)  # Ends the relay at once, however busy the backend is.
 
 
 def _relay(client: socket.socket, server_socket: Path, returned: Returned) -> None:
@@ -84,6 +85,7 @@ def _run_relayed(
         listener.settimeout(0.01)
         command = [*script.command(server, file, transactions, seed), "--define=replay_left=-1"]
         with (
+            ThreadPoolExecutor() as relays,  # A script's shell commands may connect too.
             log.open("wb") as said,
             processes.child(
                 command, stdout=subprocess.DEVNULL, stderr=said, env=environment
@@ -91,7 +93,8 @@ def _run_relayed(
         ):
             while pgbench.poll() is None:
                 with contextlib.suppress(TimeoutError):
-                    _relay(listener.accept()[0], sockets / f".s.PGSQL.{_SERVER_PORT}", returned)
+                    client, _ = listener.accept()
+                    relays.submit(_relay, client, sockets / f".s.PGSQL.{_SERVER_PORT}", returned)
         if pgbench.returncode:
             raise script.error(server, log.read_text(errors="replace"), file)
     return returned

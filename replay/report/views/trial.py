@@ -54,7 +54,7 @@ def _costs(rows: Sequence[TrialRow]) -> Table:
         Column("speedup", "speed-up", [row.speedup for row in rows], "times"),
         Column("speedup_interval", "95% interval", [r.speedup_interval for r in rows], "ratios"),
         Column("verdict", "verdict", [row.verdict for row in rows]),
-        Column("buffers", "buffers", [row.buffers for row in rows], "figure"),
+        Column("buffers", "buffers", [row.buffers for row in rows], "number"),
         Column("wal_bytes", "WAL", [row.wal_bytes for row in rows], "size"),
     )
 

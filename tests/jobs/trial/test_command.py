@@ -2,6 +2,8 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,11 @@ from click.testing import CliRunner
 import replay
 from replay.cli import trial
 from replay.errors import InputError, KernelError, ReplayError
-from replay.jobs.trial import run, scripts
+from replay.jobs.trial import arms, run, scripts
+from replay.jobs.trial.clone.source import describe
 from replay.jobs.trial.engine import server
 
-READ = "\\set id random(1, :rows)\nselect body -> 3, 'a-literal' from docs where id = :id;\n"
+READ = "\\set id random(1, :rows)\nselect body -> 3, 'a-literal' from docs where id = :id"
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +60,26 @@ def test_a_script_that_pgbench_cannot_run_is_refused(tmp_path, content, message)
 def test_a_wrong_arm_is_refused_before_any_server_starts(dsn, postgres, script, options, message):
     with pytest.raises(ReplayError, match=message):
         replay.trial(dsn, script("s", "select 1"), pg=postgres.bindir, **options)
+
+
+@pytest.mark.parametrize(
+    ("stored", "is_external", "offered", "names"),
+    [
+        (["pglz", "NULL"], False, ["pglz", "lz4"], ["lz4", "external"]),
+        (["lz4"], False, ["pglz", "lz4"], ["pglz", "external"]),
+        (["NULL"], True, ["pglz", "lz4"], ["pglz", "lz4", "external"]),
+        (["pglz"], False, ["pglz"], ["external"]),
+    ],
+)
+def test_default_arms_are_those_that_change_something(
+    dsn, postgres, stored, is_external, offered, names
+):
+    source = describe(dsn, "loose", [])
+    (table,) = source.tables
+    table.stored = Counter((method,) for method in stored)
+    table.columns = [replace(table.columns[0], is_external=is_external)]
+    chosen = arms.by_default(source, server.Arm("now", postgres), offered)
+    assert [arm.name for arm in chosen] == names
 
 
 @pytest.mark.alone

@@ -10,11 +10,13 @@ from psycopg.sql import SQL, Composed, Identifier, Literal
 from replay.errors import ReplayError
 from replay.jobs.trial.clone.source import Locale, Source
 from replay.jobs.trial.engine.server import Server
+from replay.model.units import PAGE_SIZE
 from replay.postgres.connection import Connection
 from replay.postgres.installation import Installation
 
 _NAME = "replay_trial"  # Of both the role and the database.
-_PAGE_BYTES = 8192
+# With these, a trigger in a copy could write to the servers that the real one talks to.
+_REACH_OUT = ("dblink", "http", "pg_curl", "pg_net")
 
 
 def initdb_options(source: Source, installation: Installation) -> list[str]:
@@ -65,7 +67,7 @@ def _copy_settings(
     connection: Connection, server: Server, source: Source, buffer_bytes: int
 ) -> list[str]:
     """The arm's own settings are on the server's command line, which overrides these."""
-    pages = min(int(source.settings["shared_buffers"]), buffer_bytes // _PAGE_BYTES)
+    pages = min(int(source.settings["shared_buffers"]), buffer_bytes // PAGE_SIZE)
     settings = source.settings | {"shared_buffers": str(pages)}
     refused = []
     for name, value in settings.items():
@@ -91,8 +93,10 @@ def _copy_settings(
 
 def _create_extensions(connection: Connection, source: Source) -> list[str]:
     """Their scripts are this machine's, and run before any of the source's code is there."""
-    missing = []
+    missing = [name for name in source.extensions if name in _REACH_OUT]
     for name, schema in source.extensions.items():
+        if name in _REACH_OUT:
+            continue
         try:
             if not schema.startswith("pg_"):
                 create_schema = SQL("create schema if not exists {} authorization {}")
@@ -104,7 +108,7 @@ def _create_extensions(connection: Connection, source: Source) -> list[str]:
     if not missing:
         return []
     return [
-        "The copies lack the extensions that cannot be created on this machine: "
+        "The copies lack the extensions that this machine lacks, or that call other servers: "
         f"{', '.join(missing)}."
     ]
 

@@ -32,6 +32,7 @@ class Column:
     name: str  # Quoted for SQL.
     base_type: str
     is_toastable: bool
+    is_external: bool  # By its STORAGE.
     is_generated: bool
 
 

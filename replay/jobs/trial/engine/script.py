@@ -80,6 +80,10 @@ class Script:
     _buffers: dict[str, float] = field(default_factory=dict, init=False)  # By arm.
     _pgbench: Path | None = field(default=None, init=False)
 
+    def __post_init__(self) -> None:
+        # pgbench reads past the end of a statement whose last characters are a variable.
+        self.text += b"\n;\n"
+
     def prepare(self, servers: Sequence[Server]) -> None:
         """Find how many transactions fill a turn, and count the buffers of one."""
         self._pgbench = servers[0].cluster.installation.program("pgbench")  # One client for all.
