@@ -36,8 +36,8 @@ def headline(profile: ProfileResult) -> list[str]:
     if profile.by_query and (top := profile.by_query[0]).toast_share:
         name = f'"{_text(top, 80)}"' if top.query else f"query {top.query_id}"
         sentences.append(
-            f"The query that spends most on TOAST is {name}, with {percent(top.toast_share)} of "
-            "the server's CPU."
+            f"The query that spends most on TOAST is {name}; that work is "
+            f"{percent(top.toast_share)} of the server's CPU."
         )
         if top.repeated >= _MANY_REPEATS:
             sentences.append(f"{top.repeated:.0%} of its reads repeat an earlier one.")
@@ -105,8 +105,8 @@ def _repeats(shown: list[QueryCost]) -> list[Block]:
         Code(REPEATING),
         "This form reads it once, and gives the same rows:",
         Code(REWRITTEN),
-        "For text and bytea, write body || '' in place of body #> '{}'. If the repeats come from "
-        "a join or a loop, compute the value once in a MATERIALIZED CTE or in a variable.",
+        "For text and bytea, write body || '' in place of body #> '{}'. A join or a loop that "
+        "comes back to the same row causes repeats too.",
     ]
 
 

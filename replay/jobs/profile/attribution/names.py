@@ -83,8 +83,10 @@ class Names:
         try:
             with self._session(found.name) as session:
                 rows = session.execute(sql_file(__package__, "relations.sql"), wanted).fetchall()
-        except ReplayError as error:
-            self._notes.append(f"The tables of the database {found.name} have no names ({error}).")
+        except ReplayError:
+            self._notes.append(
+                f"The tables of {found.name} have no names, as that database could not be read."
+            )
             return found
         for file, toast_table, table, attributes in rows:
             relation = Relation(table, tuple(Attribute(*each) for each in attributes or ()))

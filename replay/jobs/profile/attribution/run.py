@@ -100,8 +100,10 @@ class Attributor:
         try:
             with read_only(self._dsn) as connection:
                 return names.Names(connection, self._notes)
-        except ReplayError as error:
-            self._notes.append(f"Queries and tables have no names ({error}).")
+        except ReplayError:  # Its text names the host, which no result may hold.
+            self._notes.append(
+                "Queries and tables have no names, as the server no longer answered."
+            )
             return None
 
     def _why_no_query_ids(self, timeline: Timeline) -> str | None:

@@ -24,5 +24,8 @@ analyze;
 @pytest.fixture(scope="package")
 def server(postgres):
     with temporary_cluster(postgres, SETTINGS) as cluster:
+        # Otherwise glibc gives memory back after each query that runs alone, but not in a mix.
+        cluster.environment["MALLOC_TOP_PAD_"] = str(16 << 20)
+        cluster.restart()
         cluster.sql(SCHEMA)
         yield cluster

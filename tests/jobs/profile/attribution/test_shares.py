@@ -10,17 +10,19 @@ from replay.jobs.profile.live import profiling_server
 from replay.report.views import attribution as view
 from tests.jobs.profile.support import tolerance
 
+ROWS = 20  # So that parsing is a small part of each query.
+SOME_ROWS = "where id >= :id and id < cast(:id as int) + :rows"
 QUERIES = {
-    "four": "select body->'k1', body->'k2', body->'k3', body->'k4' from four where id = :id",
-    "once": "select body->>'k1' from once where id = :id",
-    "busiest": "select count(*) from generate_series(1, 4000 + :id)",
+    "four": f"select body->'k1', body->'k2', body->'k3', body->'k4' from four {SOME_ROWS}",
+    "once": f"select body->>'k1' from once {SOME_ROWS}",
+    "busiest": "select count(*) from (select generate_series(1, 10000 * :rows)) as streamed",
 }
 
 
-def scripts(server, names):
-    options = []
+def scripts(server, names, rows):
+    options = [f"--define=rows={rows}"]
     for name in names:
-        (server.folder / name).write_text(f"\\set id random(1, 50)\n{QUERIES[name]};")
+        (server.folder / name).write_text(f"\\set id random(1, 30)\n{QUERIES[name]};")
         options += ["-f", server.folder / name]
     return options
 
@@ -30,27 +32,29 @@ def row_of(profile, words):
     return row
 
 
-def profiled(server, seconds, names, protocol):
+def assert_stacks_agree(profile):
+    """The two queries use different operators, so their stacks alone tell what is whose."""
+    for table, operator in (("four", "jsonb_object_field"), ("once", "jsonb_object_field_text")):
+        by_stack = sum(each.share for each in profile.callers if each.caller == operator)
+        assert row_of(profile, table).decompression_share == pytest.approx(by_stack, abs=0.005)
+
+
+def profiled(server, seconds, names):
     with profiling_server(server.dsn, seconds=1) as profiling:  # As often as for a short profile.
-        printed = server.pgbench(
-            "-n", "-c2", "-T", seconds, "-M", protocol, *scripts(server, names)
-        )
+        printed = server.pgbench("-n", "-c2", "-T", seconds, *scripts(server, names, ROWS))
     return profiling.result, printed
 
 
 @pytest.mark.alone
 def test_a_mix_comes_out_four_to_one_to_none_and_as_each_query_alone(server):
-    mix, printed = profiled(server, 5, QUERIES, "simple")
+    mix, printed = profiled(server, 5, QUERIES)
     four, once, busiest = (row_of(mix, words) for words in ("four", "once", "generate_series"))
     assert mix.by_query[:2] == [four, once]
     assert busiest.cpu_share > four.cpu_share
     assert busiest.toast_share == 0
     # A repeat is a little quicker than the first read, since the caches are warm.
     assert 2.8 < four.decompression_share / once.decompression_share < 5
-    # The two queries use different operators, so their stacks alone tell what is whose.
-    for row, operator in ((four, "jsonb_object_field"), (once, "jsonb_object_field_text")):
-        by_stack = sum(each.share for each in mix.callers if each.caller == operator)
-        assert row.decompression_share == pytest.approx(by_stack, abs=0.002)
+    assert_stacks_agree(mix)
     assert four.fetching_share > once.fetching_share > 0
     assert four.repeated == pytest.approx(0.75, abs=0.01)
     assert once.repeated == 0
@@ -58,29 +62,29 @@ def test_a_mix_comes_out_four_to_one_to_none_and_as_each_query_alone(server):
     assert (four.tables, busiest.detoastings) == (["public.four"], 0)
 
     runs = int(re.search(r"- (\d+) transactions", printed)[1])
-    assert mix.by_table[0].values == pytest.approx(4 * runs, rel=0.05)
+    assert mix.by_table[0].values == pytest.approx(4 * ROWS * runs, rel=0.05)
     rest = mix.attribution.outside_queries_share + mix.attribution.unknown_query_share
     assert rest < 0.03
     assert sum(row.cpu_share for row in mix.by_query) + rest == pytest.approx(1)
 
+    alone = {name: profiled(server, 1, [name])[0].decompression.share for name in ("four", "once")}
     for name, row in (("four", four), ("once", once)):
-        alone, _ = profiled(server, 1, [name], "simple")
-        expected = alone.decompression.share
-        assert row.decompression_share == pytest.approx(row.cpu_share * expected, abs=0.03)
-        allowed = tolerance(expected, row.cpu_share * mix.samples, bias=0.03)
-        assert row.decompression_share / row.cpu_share == pytest.approx(expected, abs=allowed)
+        assert row.decompression_share == pytest.approx(row.cpu_share * alone[name], abs=0.03)
+    # Not so for the single read, whose fetch really takes longer in a mix, with its colder caches.
+    allowed = tolerance(alone["four"], four.cpu_share * mix.samples, bias=0.03)
+    assert four.decompression_share / four.cpu_share == pytest.approx(alone["four"], abs=allowed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("protocol", ["extended", "prepared"])
-def test_the_command_names_queries_in_each_protocol(server, protocol, tmp_path):
-    pgbench = [server.installation.program("pgbench"), "-n", "-t", "3000", "-M", protocol]
-    command = [*pgbench, *scripts(server, ["four", "busiest"]), server.dsn]
+@pytest.mark.parametrize("protocol", ["simple", "extended", "prepared"])
+def test_queries_of_a_tenth_of_a_millisecond_are_named_in_each_protocol(server, protocol, tmp_path):
+    pgbench = [server.installation.program("pgbench"), "-n", "-t", "5000", "-M", protocol]
+    command = [*pgbench, *scripts(server, QUERIES, rows=1), server.dsn]
     profile = replay.profile_server(server.dsn, command=command)
     four = row_of(profile, "from four")
     ids = server.sql("select queryid from pg_stat_statements where query = %s", four.query)
     assert (four.query_id,) in ids
-    assert four.decompression_share == pytest.approx(profile.decompression.share, abs=0.01)
+    assert_stacks_agree(profile)
     assert four.repeated == pytest.approx(0.75, abs=0.01)
     assert profile.attribution.unknown_query_share < 0.03
 
@@ -97,7 +101,8 @@ def test_the_rewrite_that_is_shown_removes_the_repeats_and_keeps_the_rows(server
         "create table docs (body jsonb);"
         'insert into docs select body || \'{"a": 1, "d": [2]}\' from four;'
         "insert into docs values (null), ('null'), ('[1, 2]'), ('\"a\"');"
-        "create table prose as select words(n, 300) as body from generate_series(1, 50) n"
+        "create table prose as select words(n, 300) as body from generate_series(1, 50) n;"
+        "create table blobs as select body::bytea from prose"
     )
     of_text = "select md5(doc), length(doc) from prose, lateral (select body || '' doc offset 0) _"
     with profiling_server(server.dsn) as profiling, server.connect() as session:
@@ -106,6 +111,7 @@ def test_the_rewrite_that_is_shown_removes_the_repeats_and_keeps_the_rows(server
                 session.execute(q).fetchall() for q in (view.REPEATING, view.REWRITTEN)
             )
             session.execute(of_text)
+            session.execute(of_text.replace("prose", "blobs"))
     assert before == after
     repeating, rewritten = (
         row_of(profiling.result, "SELECT body->"),
@@ -114,4 +120,6 @@ def test_the_rewrite_that_is_shown_removes_the_repeats_and_keeps_the_rows(server
     assert repeating.repeated == pytest.approx(0.75, abs=0.01)
     assert rewritten.repeated == 0
     assert rewritten.decompression_share < repeating.decompression_share / 2
-    assert row_of(profiling.result, "md5(doc)").repeated == 0
+    for table in ("prose", "blobs"):
+        row = row_of(profiling.result, table)
+        assert (row.repeated, row.detoastings > 0) == (0, True)

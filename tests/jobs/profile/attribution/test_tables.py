@@ -4,7 +4,9 @@ import psycopg
 import pytest
 
 from replay.jobs.profile.live import profiling_server
+from replay.results import saved
 from replay.results.attribution import PLANNER_STATISTICS
+from tests.support import cli
 
 pytestmark = pytest.mark.slow
 
@@ -91,3 +93,12 @@ def test_planner_statistics_have_their_own_name(profile):
 def test_inline_values_that_were_sorted_are_said_to_be_unplaced(profile):
     unplaced = profile.attribution.unplaced
     assert (unplaced.values, unplaced.bytes) == (7, 42_000)
+
+
+def test_a_saved_profile_is_reported_with_its_tables(profile, tmp_path):
+    saved.save(profile, tmp_path / "result.json")
+    cli("report", tmp_path / "result.json", "-o", tmp_path / "report.md")
+    printed = " ".join((tmp_path / "report.md").read_text().split())
+    assert 'Most bytes are read from public."Wide one".' in printed
+    assert "The table is unknown for 7 values (41.0 KiB)." in printed
+    assert "| elsewhere | public.parts | body | 1 |" in printed
