@@ -57,7 +57,7 @@ def on_a_script(comparison: Comparison, source: Source) -> Iterator[str]:
         if calls and not any(calls.values()):
             yield (
                 f"{name} never called the kernel {arm}, so its speed-up says nothing about the "
-                "speed of that code."
+                "speed of that code. A difference can come from how the kernel compressed the data."
             )
 
 

@@ -89,6 +89,16 @@ def test_a_script_is_charged_its_own_buffers_and_no_wal(servers):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("end", [b"", b";"])
+def test_a_timed_session_sends_only_the_scripts_own_statements(servers, end):
+    script = Script("one", b"\\set n 7\nselect :n" + end)
+    with script.session(servers[0], 0) as turn:
+        turn()
+        last = "select query from pg_stat_activity where application_name = 'pgbench'"
+        assert servers[0].cluster.value(last).strip() == f"select 7{end.decode()}"
+
+
+@pytest.mark.slow
 def test_a_failing_script_is_named(servers):
     with pytest.raises(ScriptError, match=r"(?s)bad failed in the arm off.*division by zero"):
         measure(servers, Script("bad", b"select 1 / 0;"), 2)

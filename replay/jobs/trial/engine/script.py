@@ -82,7 +82,7 @@ class Script:
 
     def __post_init__(self) -> None:
         # pgbench reads past the end of a statement whose last characters are a variable.
-        self.text += b"\n;\n"
+        self.text += b"\n"
 
     def prepare(self, servers: Sequence[Server]) -> None:
         """Find how many transactions fill a turn, and count the buffers of one."""
