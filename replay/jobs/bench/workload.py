@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay.errors import InputError
+from replay.jobs.bench.handover import Payload
 from replay.kernels import codecs
 from replay.kernels.kernel import Op
 from replay.model.blobs import Array, Blobs, spans, starts
 from replay.model.units import Method, Units
 from replay.results import words
 from replay.results.bench import By
+from replay.system.files import scratch_folder
 
 HONEST_SIZE = 1 << 20  # A branch predictor learns less distinct data than this by heart.
 _PART_BYTES = {"decompress": 4 << 20, "compress": 1 << 20}
@@ -33,13 +35,15 @@ def streams_in_batches(units: Units, codec: str) -> Iterator[Blobs]:
 
 
 def all_streams(units: Units, codec: str) -> Blobs:
-    """Each unit under `codec`, end to end in one buffer."""
-    data, sizes = bytearray(), []
-    for batch in streams_in_batches(units, codec):
-        data += batch.data.data
-        sizes.append(batch.sizes)
-    all_sizes = np.concatenate(sizes)
-    return Blobs(np.frombuffer(data, np.uint8), starts(all_sizes), all_sizes)
+    """Each unit under `codec`, end to end.
+
+    They lie in a mapped file, which takes no memory until it is read. By then the caller can have
+    let go of the units.
+    """
+    with scratch_folder() as folder:
+        payload = Payload.write(streams_in_batches(units, codec), folder / "streams")
+        data = np.memmap(payload.path, mode="r") if payload.sizes.any() else np.empty(0, np.uint8)
+    return Blobs(np.asarray(data), starts(payload.sizes), payload.sizes)
 
 
 @dataclass(frozen=True)

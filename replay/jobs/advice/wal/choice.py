@@ -75,16 +75,20 @@ def _best_trade(options: Sequence[Option], now: Option, off: Option) -> Option:
     return smallest if affordable and much_smaller else cheapest
 
 
-def _spares_archive(wal: WalAdvice, option: Option, now: Option) -> bool:
-    if not wal.packing or option is now:
-        return True
-    margin = 1 if wal.packing in ARCHIVE_CODECS else _MARGIN_FOR_A_STAND_IN
-    return (option.archive_bytes or 0) <= margin * (now.archive_bytes or 0)
+def _sparing_the_archive(wal: WalAdvice, options: Sequence[Option], now: Option) -> list[Option]:
+    """Plain files do not show that there is a compressed archive, so they leave it more room."""
+    limit = TOLERATED_GROWTH
+    if wal.packing:
+        limit = 1 if wal.packing in ARCHIVE_CODECS else _MARGIN_FOR_A_STAND_IN
+    largest = limit * (now.archive_bytes or 0)
+    return [each for each in options if each is now or (each.archive_bytes or 0) <= largest]
 
 
 def _balanced(wal: WalAdvice, options: dict[str, Option], now: Option) -> Option:
-    allowed = [option for option in options.values() if _spares_archive(wal, option, now)]
-    best = _best_trade(allowed, now, options["off"])
+    everything, off = list(options.values()), options["off"]
+    best = _best_trade(_sparing_the_archive(wal, everything, now), now, off)
+    if best is off and not wal.packing:  # An archive that may not exist is no reason for off.
+        best = _best_trade(everything, now, off)
     growth = best.wal_bytes / now.wal_bytes
     saves_cpu = best.write_seconds <= WORTH_LESS_CPU * now.write_seconds
     is_worth_it = growth <= _WORTH_SAVING or (saves_cpu and growth <= TOLERATED_GROWTH)

@@ -98,17 +98,21 @@ def _basis(wal: WalAdvice, goal: Goal | None, chosen: Option) -> str:
         if goal == "archive" and wal.packing != archive_codec(wal):
             said += f" This takes the archive to be compressed with {archive_codec(wal)}."
         return said
-    said = f"{chosen.setting} is the best trade between replication traffic and CPU"
     if wal.packing:
         return (
-            f"These files are compressed with {wal.packing}, and compressed page images compress "
-            f"worse. Of the settings that do not make such an archive grow, {said}."
+            f"These files are compressed with {wal.packing}, and compressed page images can "
+            f"compress worse. Of the settings that do not make such an archive grow, {chosen.setting} is "
+            "the best trade between replication traffic and CPU."
         )
-    return f"Of the settings of PostgreSQL {wal.major}, {said}."
+    traded = "archive, replication traffic" if wal.archive_bytes else "replication traffic"
+    return (
+        f"Of the settings of PostgreSQL {wal.major}, {chosen.setting} is the best trade between "
+        f"{traded} and CPU."
+    )
 
 
 def _risk(wal: WalAdvice, best: Option) -> str:
-    said = ["A reload applies it to new WAL, and another reload undoes it."]
+    said = ["It applies to new WAL after a reload, and can be undone in the same way."]
     if best.setting in ("lz4", "zstd"):
         said.append(f"The server and every standby must be built with {best.setting}.")
     if not wal.archive_bytes and best.setting != "off":
@@ -124,7 +128,10 @@ def _change(wal: WalAdvice, best: Option, now: Option, basis: list[str]) -> Reco
         best.setting,
         " ".join([*basis, _MANAGED.format(value=value)]),
         sql=[f"ALTER SYSTEM SET wal_compression = '{value}';", "SELECT pg_reload_conf();"],
-        action=f"Change wal_compression from {now.setting} to {value}.",
+        action=(
+            f"Change wal_compression from {now.setting} to {value} (on a managed service, in its "
+            "parameter group)."
+        ),
         benefit=" ".join(sentence for is_better, sentence in effects if is_better),
         cost=" ".join(sentence for is_better, sentence in effects if not is_better),
         risk=_risk(wal, best),

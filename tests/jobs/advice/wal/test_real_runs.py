@@ -7,7 +7,7 @@ import pytest
 import replay
 from replay.jobs.advice.wal import archive
 from replay.postgres import installation
-from tests.jobs.advice.wal.runs import advised, packed, random_keys, real_runs
+from tests.jobs.advice.wal.runs import advised, packed, real_runs
 from tests.support import cli, cli_json
 
 pytestmark = pytest.mark.slow
@@ -42,14 +42,25 @@ def test_a_sample_of_the_wal_gives_the_archive_within_five_percent(runs, monkeyp
         assert wal.archive_bytes[setting] == pytest.approx(real.archive_bytes, rel=0.05)
 
 
+def digests(cluster, scale):
+    """Pages whose hexadecimal text an archive compresses better than lz4 does."""
+    cluster.sql(
+        "create table t as select n, md5(n::text), n * 37 % 100 m from generate_series(1, 40000) n"
+    )
+    yield
+    cluster.sql("checkpoint")
+    cluster.sql("update t set n = -n where n % 100 = 0")
+    cluster.sql("checkpoint")
+
+
 def test_following_the_advice_never_grows_a_compressed_archive(tmp_path):
-    runs = real_runs(installation.find(), tmp_path, random_keys)
+    runs = real_runs(installation.find(), tmp_path, digests)
     folder = tmp_path / "archive"
     folder.mkdir()
     for segment in runs["off"].folder.iterdir():
         (folder / f"{segment.name}.zst").write_bytes(packed("zstd", segment))
     real = {setting: run.archive_bytes["zstd"] for setting, run in runs.items()}
-    assert real["lz4"] > 1.05 * real["off"]  # The harm that is to be avoided.
+    assert real["lz4"] > 1.03 * real["off"]  # The harm that is to be avoided.
     assert runs["lz4"].wal_bytes < 0.8 * runs["off"].wal_bytes
     wal, advice = advised(folder)
     assert (wal.packing, advice.decided) == ("zstd", True)

@@ -52,6 +52,9 @@ def figures(current, sizes, core=0.1, *, other_bytes=0, archive=(30, 36, 37, 28)
         # Off is for images that do not shrink, not for WAL that has few.
         (figures("lz4", (99, 99, 98)), "off"),
         (figures("lz4", (40, 42, 25), other_bytes=10_000), None),
+        # Plain files: a much larger archive is avoided where another codec will do.
+        (figures("pglz", (40, 42, 25), 0.001, archive=(30, 20, 20, 37)), "lz4"),
+        (figures("off", (40, 42, 25), archive=(30, 40, 40, 40)), "lz4"),
         # A compressed archive must not grow.
         (figures("off", (40, 42, 25), packing="zstd"), "zstd"),
         (figures("off", (40, 42, 25), packing="gzip", archive=(30, 36, 37, 31)), None),
