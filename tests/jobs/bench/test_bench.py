@@ -26,8 +26,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_main_job(saved):
-    folder, printed = saved
-    assert printed.index("WAL records") < printed.index("GB/s") < printed.index("not a server's")
+    folder, printed = saved[0], " ".join(saved[1].split())
+    assert printed.index("In the input") < printed.index("GB/s") < printed.index("not a server's")
     result = json.loads((folder / "suite.json").read_text())["replay"]
     table = rows(result)
     assert list(table)[:2] == ["postgres", "pglz-vanilla"]

@@ -101,8 +101,8 @@ def _basis(wal: WalAdvice, goal: Goal | None, chosen: Option) -> str:
     if wal.packing:
         return (
             f"These files are compressed with {wal.packing}, and compressed page images can "
-            f"compress worse. Of the settings that do not make such an archive grow, {chosen.setting} is "
-            "the best trade between replication traffic and CPU."
+            "compress worse. Of the settings that do not make such an archive grow, "
+            f"{chosen.setting} is the best trade between replication traffic and CPU."
         )
     traded = "archive, replication traffic" if wal.archive_bytes else "replication traffic"
     return (

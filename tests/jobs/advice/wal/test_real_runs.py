@@ -32,14 +32,15 @@ def test_wal_and_archive_match_real_servers(runs, written_with, budget):
         assert wal.archive_bytes[row.setting] == pytest.approx(real.archive_bytes, rel=0.02)
 
 
-def test_a_sample_of_the_wal_gives_the_archive_within_five_percent(runs, monkeypatch):
+def test_windows_add_up_to_the_archive(runs, monkeypatch):
+    """So many cover all of this WAL, which leaves only the bias of cutting it into windows."""
     monkeypatch.setattr(archive, "BYTES_FOR_A_WINDOW", 0)
-    monkeypatch.setattr(archive, "WINDOW_COUNTS", (48,))
+    monkeypatch.setattr(archive, "WINDOW_COUNTS", (256,))
     monkeypatch.setattr(archive, "TOLERABLE_DOUBT", 1)
     wal, _ = advised(runs["off"].folder)
     assert wal.archive_bytes_interval
     for setting, real in runs.items():
-        assert wal.archive_bytes[setting] == pytest.approx(real.archive_bytes, rel=0.05)
+        assert wal.archive_bytes[setting] == pytest.approx(real.archive_bytes, rel=0.03)
 
 
 def digests(cluster, scale):
