@@ -27,6 +27,7 @@ PER_PATH = {"crc32c", "fast_decode", "fast_encode", "turbo_encode"}
 
 # These are linked a second time, without Python, into libraries that a server can load. Such a
 # library exports the public functions named pglz_*, and runs pglz_prepare when it is loaded.
+# No module-level code runs in it, so that function must fill every table.
 FOR_SERVERS = {
     "classic_decode",
     "classic_encode",

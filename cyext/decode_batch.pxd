@@ -33,9 +33,9 @@ from simd cimport (
 cdef enum:
     BATCH_INPUT = 4096
     BATCH_MATCHES = 1024
-    LANES = 16  # Arrays are worked in whole vectors, and those read backwards start one late.
+    LANES = 16  # Arrays are padded by this much, as passes read whole vectors and look back.
     SLOTS = LANES + BATCH_MATCHES + LANES
-    NEAR = 64  # A source this close is still on its way to the cache.
+    NEAR = 64  # A source this close was only just stored, and loading it would have to wait.
     SPECIAL = 0x8000
 
 # By control byte, for a group whose tags have two bytes each.
@@ -56,8 +56,8 @@ cdef struct Batch:
     int16_t length[SLOTS]
     int16_t run[SLOTS]  # Literals since the last match.
     int16_t distance[SLOTS]
-    uint16_t parent[SLOTS]
-    uint32_t resolved[SLOTS]
+    int16_t in_last[SLOTS]  # All ones if the source lies inside the match before.
+    int16_t in_second_last[SLOTS]
     uint8_t third_byte[SLOTS]
     uint8_t literals[BATCH_INPUT + 96]
     size_t matches
@@ -90,7 +90,6 @@ cdef inline void start_batches(Batch *batch, uint8_t *out) noexcept nogil:
     memset(batch.literals_before, 0, 2 * LANES)
     memset(batch.length, 0, 2 * LANES)
     memset(batch.run, 0, 2 * LANES)
-    batch.resolved[0] = 0
     batch.out = out
 
 
@@ -137,7 +136,8 @@ cdef inline const uint8_t *split_groups(
         tags = count_ones(control)
         matches += tags
         literals += 8 - tags
-        at = <const uint8_t *>as_computed(at + 9) + tags  # One add after the count, not two.
+        # The 9 is added first, so that the next group waits for only one addition.
+        at = <const uint8_t *>as_computed(at + 9) + tags
     batch.matches = matches
     batch.literal_count = literals
     return at
@@ -176,20 +176,16 @@ cdef inline void find_parents(Batch *batch) noexcept nogil:
     """
     cdef size_t index
     cdef int16_t length, first, second
-    cdef uint16_t slot = 0
     for index in range(LANES, LANES + whole_vectors(batch)):
         length = batch.length[index]
         first = batch.distance[index - LANES] - batch.run[index]
         second = first - batch.length[index - 1] - batch.run[index - 1]
-        batch.parent[index - LANES] = (
-            (slot if (first >= length) & (first <= batch.length[index - 1]) else 0)
-            | (
-                <uint16_t>(slot - 1)
-                if (second >= length) & (second <= batch.length[index - 2])
-                else 0
-            )
+        batch.in_last[index - LANES] = (
+            -1 if (first >= length) & (first <= batch.length[index - 1]) else 0
         )
-        slot += 1
+        batch.in_second_last[index - LANES] = (
+            -1 if (second >= length) & (second <= batch.length[index - 2]) else 0
+        )
 
 
 cdef inline void mark_special(Batch *batch, int16_t width) noexcept nogil:
@@ -231,7 +227,7 @@ cdef inline Outcome write_batch(
     cdef const uint8_t *source
     cdef const uint8_t *mask
     cdef size_t index = 0, taken = 0, before, length, distance
-    cdef Py_ssize_t marked
+    cdef Py_ssize_t marked, last_distance = 0, second_last_distance = 0
     cdef Outcome outcome
     mark_special(batch, width)
     while True:
@@ -246,8 +242,9 @@ cdef inline Outcome write_batch(
         else:
             distance = marked
         if follow_parents:
-            distance += batch.resolved[batch.parent[index]]
-            batch.resolved[index + 1] = <uint32_t>distance
+            distance += second_last_distance & batch.in_second_last[index]
+            distance += last_distance & batch.in_last[index]
+            second_last_distance, last_distance = last_distance, distance
         source = out - distance
         if not seldom(marked < 0 or out > last_store or source < start):
             mask = shapes.ones_from_32 + 32 + taken - before

@@ -16,10 +16,11 @@ cdef enum Outcome:
     GOING
     FULL
     CORRUPT
+    LIKE_THE_LAST  # Where an UNTIL_REPEAT walk stops.
 
 cdef enum Walk:
-    PHRASES
-    ROWS  # Short matches too are likely to repeat the match before.
+    TO_THE_MARGIN
+    UNTIL_REPEAT  # Up to a group that begins like the one before.
     OPENING  # Only the start of the stream, while it is almost all literals.
 
 ctypedef void (*Repeat)(uint8_t *target, const uint8_t *source, size_t length) noexcept nogil
@@ -103,7 +104,9 @@ cdef inline Outcome walk_items(const Patterns *patterns, Progress *progress) noe
 cdef inline const uint8_t *follow(
     Earlier *earlier, const uint8_t *target, const uint8_t *source, size_t length
 ) noexcept nogil:
-    """Rows repeat the row before. Reading where that one read spares the wait for its stores."""
+    """Where to read a match. If it copies the last match, it may as well read what that one read,
+    and then need not wait for bytes that are still being stored.
+    """
     if source == earlier.target and length <= earlier.length:
         source = earlier.source
     earlier[0] = Earlier(target, source, length)
@@ -119,13 +122,20 @@ cdef inline Outcome walk_groups(Progress *progress, Repeat repeat, Walk walk) no
     cdef uint8_t *start = progress.start
     cdef uint8_t *target
     cdef const uint8_t *source
-    cdef uint64_t control
+    cdef uint64_t control, beginning, last_beginning = 0
+    cdef Outcome outcome = GOING
     cdef size_t item, length, distance
     cdef bint third_byte
-    cdef Earlier long_match = Earlier(NULL, NULL, 0), short_match = long_match
+    cdef Earlier long_match = Earlier(NULL, NULL, 0)
     cdef Py_ssize_t matches_left = OPENING_MATCHES
     while at < last_group and out < last_out:
         control = at[0]
+        if walk == UNTIL_REPEAT and control:
+            beginning = control << 16 | load_u16(at + 1 + trailing_zeros64(control))
+            if beginning == last_beginning:
+                outcome = LIKE_THE_LAST
+                break
+            last_beginning = beginning
         if walk == OPENING and control:
             matches_left -= count_ones(control)
             if matches_left < 0:
@@ -158,8 +168,6 @@ cdef inline Outcome walk_groups(Progress *progress, Repeat repeat, Walk walk) no
             elif seldom(distance < length):
                 repeat(target, source, length)
             else:
-                if walk == ROWS:
-                    source = follow(&short_match, target, source, length)
                 copy16(target, source)
             copy8(target + length, at + item + 2)
             at += 1
@@ -169,4 +177,4 @@ cdef inline Outcome walk_groups(Progress *progress, Repeat repeat, Walk walk) no
         out += 8
     progress.at = at
     progress.out = out
-    return GOING
+    return outcome

@@ -24,15 +24,17 @@ from decode_groups cimport (
     GOING,
     GROUP_MARGIN,
     GROUP_OUTPUT_MARGIN,
+    LIKE_THE_LAST,
     NO_ITEMS,
     OPENING,
-    PHRASES,
-    ROWS,
+    TO_THE_MARGIN,
+    UNTIL_REPEAT,
     Outcome,
     Progress,
     walk_groups,
     walk_items,
 )
+from decode_rows cimport copy_rows
 from decode_wide_list cimport (
     STEP_INPUT,
     WIDE_INPUT,
@@ -55,8 +57,7 @@ cdef enum:
     SMALLEST_FOR_WIDE = 96
     SMALLEST_FOR_BATCHES = 400
     SMALLEST_WITH_OPENING = 4096
-    PHRASE_RATIO = 4
-    ROW_RATIO = 8
+    ROW_RATIO = 6
     WIDE_RATIO = 10
     RUN_RATIO = 40
 
@@ -85,11 +86,27 @@ cdef void repeat(uint8_t *target, const uint8_t *source, size_t length) noexcept
 
 
 cdef Outcome decode_phrases(Progress *progress) noexcept nogil:
-    return walk_groups(progress, repeat, PHRASES)
+    return walk_groups(progress, repeat, TO_THE_MARGIN)
+
+
+cdef Outcome decode_until_repeat(Progress *progress) noexcept nogil:
+    return walk_groups(progress, repeat, UNTIL_REPEAT)
+
+
+cdef bint decode_like_rows(Progress *progress) noexcept nogil:
+    return copy_rows(progress)
 
 
 cdef Outcome decode_rows(Progress *progress) noexcept nogil:
-    return walk_groups(progress, repeat, ROWS)
+    cdef Outcome outcome
+    cdef int false_alarms = 0
+    while false_alarms < 2:
+        outcome = decode_until_repeat(progress)
+        if outcome != LIKE_THE_LAST:
+            return outcome
+        if not decode_like_rows(progress):
+            false_alarms += 1
+    return decode_phrases(progress)
 
 
 cdef Outcome decode_opening(Progress *progress) noexcept nogil:
@@ -223,7 +240,7 @@ cdef public int32_t pglz_fast_decompress(
     cdef Outcome outcome = GOING
     if HAS_WIDE_VECTORS and suits_wide(source, size, raw_size):
         outcome = decode_wide(&progress, check_complete)
-    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // PHRASE_RATIO < size:
+    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // ROW_RATIO < size:
         outcome = decode_batches(&progress)
     elif raw_size > GROUP_OUTPUT_MARGIN and size > max(GROUP_MARGIN, raw_size // RUN_RATIO):
         outcome = (decode_phrases if raw_size // ROW_RATIO < size else decode_rows)(&progress)

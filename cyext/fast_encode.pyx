@@ -1,7 +1,9 @@
 """pglz-fast, the compressor: PostgreSQL's bytes and refusals. Built once for each CPU path.
 
-Every position enters its bucket whatever the parse, so the chains are built ahead, in blocks.
-Holds for strategies whose good match settles at 4 or more, as both of PostgreSQL's do.
+PostgreSQL tries the earlier positions in one bucket of a weak hash, nearest first, and settles for
+less with each. Only those that share four bytes can match, so we chain positions by a strong hash,
+ahead and in blocks. The others matter only by their number, which is counted where it decides.
+This holds for strategies whose good match settles at 4 or more, as both of PostgreSQL's do.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
@@ -10,8 +12,8 @@ from libc.string cimport memset
 from pglz_format cimport (
     FARTHEST_WRITTEN,
     LARGEST_HASH_TABLE,
+    LITERALS_MARGIN,
     LONGEST_MATCH,
-    SHORTEST_MATCH,
     Rules,
     Strategy,
     Writer,
@@ -22,9 +24,10 @@ from pglz_format cimport (
     hash_of_four,
     start_writing,
     write_literal,
+    write_literals,
     write_match,
 )
-from simd cimport add_to_words, load16, load_u32, load_u64, seldom, store16
+from simd cimport load_u32, load_u64, seldom, store_u64, thread_scratch, trailing_zeros64
 
 cdef enum:
     FIRST_POSITION = 4096  # So that an empty link, 0, is always too far away.
@@ -34,18 +37,20 @@ cdef enum:
     SLIDE = 32768
     STRIDE = 8
 
-cdef uint16_t[STRIDE] COUNTING = [0, 1, 2, 3, 4, 5, 6, 7]
-
 cdef struct Chains:
     uint16_t newest[LARGEST_HASH_TABLE]
     uint16_t older[RING]
+    uint16_t postgres_buckets[RING]
+    uint8_t has_candidate[RING + 8]  # The last eight are always set, which ends a run there.
     uint16_t buckets[BLOCK]
+    uint16_t good[LONGEST_MATCH]  # By candidates tried before: the length that ends the search.
     const uint8_t *base  # The byte of position p is base[p].
     const uint8_t *end
     const uint8_t *chained_to
-    uint32_t settled_good
-    uint32_t good_match
-    uint32_t drop_factor
+    size_t settled  # From this many candidates on, `good` falls no further.
+    size_t settled_good
+    uint16_t mask
+    bint signed_char
 
 cdef struct Match:
     size_t length
@@ -56,16 +61,37 @@ cdef inline size_t older(Chains *chains, size_t position) noexcept nogil:
     return chains.older[position % RING]
 
 
-cdef inline uint32_t decayed(Chains *chains, uint32_t good) noexcept nogil:
-    return good - (good * chains.drop_factor >> 19)
+cdef inline void list_good_lengths(Chains *chains, const Rules *rules) noexcept nogil:
+    cdef uint32_t good = rules.good_match, drop = 1
+    cdef size_t tried = 0
+    while drop:
+        chains.good[tried] = good
+        drop = good * rules.good_drop_percent // 100
+        good -= drop
+        tried += 1
+    chains.settled = tried - 1
+    chains.settled_good = good
+
+
+cdef inline bint is_good(Chains *chains, size_t length, size_t tried_before) noexcept nogil:
+    return length >= chains.good[min(tried_before, chains.settled)]
+
+
+cdef inline uint16_t strong_hash(const uint8_t *at) noexcept nogil:
+    """In 16 bits throughout, so that a vector holds many."""
+    cdef uint16_t mixed = at[0] * 0x9E37 + at[1] * 0x5BD1 + at[2] * 0xC2B3 + at[3] * 0x27D5
+    return mixed >> 3
 
 
 cdef inline void hash_block(
-    uint16_t *buckets, const uint8_t *at, size_t count, uint16_t mask, bint signed_char
+    Chains *chains, uint16_t *postgres_buckets, const uint8_t *at, size_t count, bint signed_char
 ) noexcept nogil:
+    cdef uint16_t mask = chains.mask
     cdef size_t index
     for index in range(count):
-        buckets[index] = <uint16_t>hash_of_four(at + index, signed_char) & mask
+        postgres_buckets[index] = <uint16_t>hash_of_four(at + index, signed_char) & mask
+    for index in range(count):
+        chains.buckets[index] = strong_hash(at + index) & mask
 
 
 cdef inline void link(
@@ -79,37 +105,46 @@ cdef inline void link_stride(
     Chains *chains, uint16_t *links, const uint16_t *buckets, size_t position
 ) noexcept nogil:
     cdef int index
-    cdef uint64_t first = load_u64(buckets)
+    cdef uint64_t first = load_u64(buckets), four_links
     cdef uint16_t head
     if (first ^ load_u64(buckets + 4)) | (first ^ load_u64(buckets + 1)) == 0:
         # In a run of one byte, each position links to the one before.
         head = chains.newest[buckets[0]]
         chains.newest[buckets[0]] = <uint16_t>(position + STRIDE - 1)
-        store16(links, add_to_words(load16(COUNTING), <uint16_t>(position - 1)))
+        four_links = (position - 1) * 0x0001000100010001ULL + 0x0003000200010000ULL
+        store_u64(links, four_links)
+        store_u64(links + 4, four_links + 0x0004000400040004ULL)
         links[0] = head
     else:
         for index in range(STRIDE):
             link(chains, links + index, buckets[index], position + index)
 
 
-cdef void chain_block(Chains *chains, uint16_t mask, bint signed_char) noexcept nogil:
+cdef void chain_block(Chains *chains) noexcept nogil:
     cdef const uint8_t *at = chains.chained_to
     cdef size_t left = chains.end - at, count = min(left, <size_t>BLOCK), index
     cdef size_t hashed = min(count, left - min(left, <size_t>3))
     cdef size_t position = at - chains.base
     cdef uint16_t *links = chains.older + position % RING
-    if signed_char:
-        hash_block(chains.buckets, at, hashed, mask, True)
+    cdef uint16_t *postgres_buckets = chains.postgres_buckets + position % RING
+    if chains.signed_char:
+        hash_block(chains, postgres_buckets, at, hashed, True)
     else:
-        hash_block(chains.buckets, at, hashed, mask, False)
+        hash_block(chains, postgres_buckets, at, hashed, False)
     for index in range(hashed, count):
-        chains.buckets[index] = as_char(at[index], signed_char) & mask
+        postgres_buckets[index] = as_char(at[index], chains.signed_char) & chains.mask
+        links[index] = <uint16_t>(position + index - 1)  # This gives them a candidate.
     index = 0
-    while index + STRIDE <= count:
+    while index + STRIDE <= hashed:
         link_stride(chains, links + index, chains.buckets + index, position + index)
         index += STRIDE
-    for index in range(index, count):
+    for index in range(index, hashed):
         link(chains, links + index, chains.buckets[index], position + index)
+    cdef uint8_t *has_candidate = chains.has_candidate + position % RING
+    cdef uint16_t farthest = position - FARTHEST_WRITTEN
+    for index in range(count):
+        has_candidate[index] = links[index] >= farthest
+        farthest += 1
     chains.chained_to = at + count
 
 
@@ -122,13 +157,39 @@ cdef void slide(Chains *chains) noexcept nogil:
     chains.base += SLIDE
 
 
-cdef inline Match search_last_bytes(Chains *chains, size_t here, size_t farthest) noexcept nogil:
+cdef inline uint16_t count_equal(
+    const uint16_t *values, size_t size, uint16_t value
+) noexcept nogil:
+    cdef uint16_t count = 0
+    cdef size_t index
+    for index in range(size):
+        count += values[index] == value
+    return count
+
+
+cdef size_t candidates_between(
+    Chains *chains, size_t here, size_t start, size_t end
+) noexcept nogil:
+    """How many positions from `start` to before `end` PostgreSQL would try for `here`."""
+    cdef uint16_t bucket = chains.postgres_buckets[here % RING]
+    cdef size_t unwrapped = min(end - start, RING - start % RING)
+    return (
+        count_equal(chains.postgres_buckets + start % RING, unwrapped, bucket)
+        + count_equal(chains.postgres_buckets, end - start - unwrapped, bucket)
+    )
+
+
+cdef Match search_last_bytes(Chains *chains, size_t here, size_t farthest) noexcept nogil:
     """With three bytes left, buckets go by one byte, and no length is good enough to stop."""
-    cdef size_t position = older(chains, here)
-    while position >= farthest:
-        if common_length(chains.base + here, chains.base + position, chains.end) == 3:
-            return Match(3, position)
-        position = older(chains, position)
+    cdef uint16_t bucket = chains.postgres_buckets[here % RING]
+    cdef size_t position = here
+    if chains.base + here + 3 > chains.end or not candidates_between(chains, here, farthest, here):
+        return Match(0, 0)
+    while position > farthest:
+        position -= 1
+        if chains.postgres_buckets[position % RING] == bucket:
+            if common_length(chains.base + here, chains.base + position, chains.end) == 3:
+                return Match(3, position)
     return Match(0, 0)
 
 
@@ -155,46 +216,55 @@ cdef inline size_t skip_to_longer(
 cdef inline Match search(Chains *chains, size_t here, size_t farthest) noexcept nogil:
     cdef const uint8_t *base = chains.base
     cdef size_t possible = min(<size_t>(chains.end - base) - here, <size_t>LONGEST_MATCH)
-    cdef size_t position = older(chains, here), length, longer
-    cdef uint32_t good = chains.good_match
-    cdef Match best = Match(3, 0)  # Positions in one bucket never share exactly three bytes.
+    cdef size_t position = older(chains, here), length
+    cdef size_t tried = 0  # A lower bound on PostgreSQL's candidates before its latest one.
+    cdef size_t counted = 0, counted_to = here  # It tries exactly this many from `counted_to` on.
+    cdef Match best
     if seldom(possible < 4):
         return search_last_bytes(chains, here, farthest)
-    while position >= farthest:
-        if load_u32(base + position + best.length - 3) == load_u32(base + here + best.length - 3):
-            length = common_length(base + here, base + position, chains.end)
-            if length > best.length:
-                best = Match(length, position)
-                if length == possible:
-                    break
-                while best.length < chains.settled_good:
-                    # Too short ever to stop the search, so the candidates between do not matter.
-                    longer = skip_to_longer(chains, here, farthest, best.length)
-                    if longer == 0:
-                        return best
-                    best = Match(common_length(base + here, base + longer, chains.end), longer)
-                    if best.length == possible:
-                        return best
-                while position != best.position and good > chains.settled_good:
-                    good = decayed(chains, good)
-                    position = older(chains, position)
-                position = best.position
-        if best.length >= good:
-            break
-        good = decayed(chains, good)
+    # Positions in one of PostgreSQL's buckets never share exactly three bytes.
+    while load_u32(base + position) != load_u32(base + here):
         position = older(chains, position)
-    return best if best.position else Match(0, 0)
+        if position < farthest:
+            return Match(0, 0)
+    best = Match(common_length(base + here, base + position, chains.end), position)
+    # A match this short never stops the search, so the number of candidates does not matter.
+    while best.length < chains.settled_good and best.length < possible:
+        position = skip_to_longer(chains, here, farthest, best.length)
+        if position == 0:
+            return best
+        best = Match(common_length(base + here, base + position, chains.end), position)
+    while best.length < possible and not is_good(chains, best.length, tried):
+        position = older(chains, position)
+        if position < farthest:
+            break
+        tried += chains.postgres_buckets[position % RING] == chains.postgres_buckets[here % RING]
+        if load_u32(base + position + best.length - 3) != load_u32(base + here + best.length - 3):
+            continue
+        length = common_length(base + here, base + position, chains.end)
+        if length > best.length:
+            counted += candidates_between(chains, here, position + 1, counted_to)
+            counted_to = position + 1
+            if is_good(chains, best.length, counted - 1):
+                break
+            best, tried = Match(length, position), counted
+    return best
+
+
+cdef inline size_t sure_literals(Chains *chains, size_t here) noexcept nogil:
+    """How many of the next seven positions come before the first that may match."""
+    return trailing_zeros64(load_u64(chains.has_candidate + here % RING) | 1ULL << 56) // 8
 
 
 cdef int32_t pglz_fast_compress(
     const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy,
     bint signed_char,
 ) noexcept nogil:
-    cdef Chains chains
+    cdef Chains *chains = <Chains *>thread_scratch(sizeof(Chains))
     cdef Rules rules
     cdef Writer writer
     cdef Match match
-    cdef size_t here = FIRST_POSITION, stop, farthest
+    cdef size_t here = FIRST_POSITION, stop, farthest, run
     if not derive_rules(strategy, size, &rules):
         return -1
     writer = start_writing(target, &rules)
@@ -202,31 +272,36 @@ cdef int32_t pglz_fast_compress(
     chains.base = source - FIRST_POSITION
     chains.end = source + size
     chains.chained_to = source
-    chains.good_match = chains.settled_good = rules.good_match
-    chains.drop_factor = rules.good_drop_percent * 5243  # 5243 / 2**19 divides by 100 exactly here.
-    while decayed(&chains, chains.settled_good) < chains.settled_good:
-        chains.settled_good = decayed(&chains, chains.settled_good)
+    memset(chains.has_candidate + RING, True, 8)
+    chains.mask = rules.hash_mask
+    chains.signed_char = signed_char
+    list_good_lengths(chains, &rules)
     while chains.base + here < chains.end:
         if here >= SLIDE + RING:
-            slide(&chains)
+            slide(chains)
             here -= SLIDE
-        chain_block(&chains, rules.hash_mask, signed_char)
+        chain_block(chains)
         stop = chains.chained_to - chains.base
         if chains.chained_to < chains.end:
             stop -= LOOK_AHEAD
         while here < stop:
             if seldom(writer.at >= writer.give_up_at):
                 return -1
-            farthest = max(here - FARTHEST_WRITTEN, <size_t>FIRST_POSITION)
-            match.length = 0
-            if older(&chains, here) >= farthest:
-                match = search(&chains, here, farthest)
-            if match.length >= SHORTEST_MATCH:
-                write_match(&writer, here - match.position, match.length)
-                here += match.length
-            else:
-                write_literal(&writer, chains.base[here])
-                here += 1
+            if chains.has_candidate[here % RING]:
+                farthest = max(here - FARTHEST_WRITTEN, <size_t>FIRST_POSITION)
+                match = search(chains, here, farthest)
+                if match.length:
+                    write_match(&writer, here - match.position, match.length)
+                    here += match.length
+                    continue
+            write_literal(&writer, chains.base[here])
+            here += 1
+            if chains.has_candidate[here % RING]:
+                continue
+            if here + LITERALS_MARGIN <= stop and writer.give_up_at - writer.at > LITERALS_MARGIN:
+                run = sure_literals(chains, here)
+                write_literals(&writer, chains.base + here, run)
+                here += run
     return finish_writing(&writer, target)
 
 

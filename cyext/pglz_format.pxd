@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from simd cimport equal_prefix32, load32
+from simd cimport copy8, equal_prefix32, load32
 
 
 cdef extern from "stdbool.h":
@@ -14,6 +14,7 @@ cdef enum:
     LONGEST_MATCH = 273
     FARTHEST_WRITTEN = 4094
     FARTHEST_READ = 4095
+    LITERALS_MARGIN = 16
     LARGEST_HASH_TABLE = 8192
     PGLZ_LARGEST_RATIO = LONGEST_MATCH // 3
 
@@ -94,7 +95,7 @@ cdef inline uint32_t hash_at(
 cdef struct Writer:
     uint8_t *at
     uint8_t *control_at
-    uint8_t *give_up_at  # Moves out to the strategy's limit with the first match.
+    uint8_t *give_up_at  # Until the first match, a strategy gives up before its `limit`.
     uint8_t *limit
     uint32_t control
     uint32_t items
@@ -122,6 +123,20 @@ cdef inline void write_literal(Writer *writer, uint8_t byte) noexcept nogil:
     add_item(writer, False)
     writer.at[0] = byte
     writer.at += 1
+
+
+cdef inline void write_literals(Writer *writer, const uint8_t *source, size_t count) noexcept nogil:
+    """Up to eight, without a branch. Reads and writes up to LITERALS_MARGIN bytes."""
+    cdef size_t left_in_group = -writer.items & 7
+    cdef Py_ssize_t opens = -<Py_ssize_t>(count > left_in_group)
+    cdef uint8_t *next_group = writer.at + left_in_group
+    copy8(writer.at, source)
+    next_group[0] = 0
+    copy8(next_group + 1, source + left_in_group)
+    writer.control_at += (next_group - writer.control_at) & opens
+    writer.control &= ~opens
+    writer.at += count - opens
+    writer.items += count
 
 
 cdef inline void write_match(Writer *writer, uint32_t distance, uint32_t length) noexcept nogil:

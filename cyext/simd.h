@@ -39,9 +39,11 @@ INTRINSIC uint64_t low_half(v16 v) { return load_u64(&v); }
 #define HAS_SHUFFLE 1
 
 INTRINSIC v16 shuffle16(v16 v, v16 index) { return (v16)_mm_shuffle_epi8((__m128i)v, (__m128i)index); }
-INTRINSIC v16 blend16(v16 a, v16 b, v16 use_b) { return (v16)_mm_blendv_epi8((__m128i)a, (__m128i)b, (__m128i)use_b); }
+/* GCC 12 puts a needless comparison before the blend intrinsics. */
+#define BLEND(a, b, use_b) __asm__("vpblendvb %2, %1, %0, %0" : "+x"(a) : "xm"(b), "x"(use_b))
+INTRINSIC v16 blend16(v16 a, v16 b, v16 use_b) { BLEND(a, b, use_b); return a; }
 typedef __m256i v32;
-INTRINSIC v32 blend32(v32 a, v32 b, v32 use_b) { return _mm256_blendv_epi8(a, b, use_b); }
+INTRINSIC v32 blend32(v32 a, v32 b, v32 use_b) { BLEND(a, b, use_b); return a; }
 INTRINSIC uint32_t low_nibble_is_15(v32 v) { v32 f = _mm256_set1_epi8(15); return _mm256_movemask_epi8(_mm256_cmpeq_epi8(v & f, f)); }
 INTRINSIC v32 load32(const void *p) { return _mm256_loadu_si256(p); }
 INTRINSIC void store32(void *p, v32 v) { _mm256_storeu_si256(p, v); }

@@ -11,7 +11,6 @@ from libc.string cimport memset
 from pglz_format cimport (
     FARTHEST_READ,
     LARGEST_HASH_TABLE,
-    SHORTEST_MATCH,
     Rules,
     Strategy,
     Writer,
@@ -40,8 +39,14 @@ cdef inline uint32_t enter(
 
 
 cdef inline size_t distance_to(size_t here, uint32_t candidate) noexcept nogil:
-    # A stale entry wraps to some other place in the window, where the bytes decide.
+    # A stale entry gives some other distance in the window. That is safe, as bytes are compared.
     return max(<size_t>((here - candidate) & FARTHEST_READ), <size_t>1)
+
+
+cdef inline bint either_matches(const uint8_t *at, size_t newer, size_t older) noexcept nogil:
+    """Whether three bytes match. Known well before the lengths, so a wrong guess costs less."""
+    cdef uint32_t head = load_u32(at)
+    return min((load_u32(at - newer) ^ head) << 8, (load_u32(at - older) ^ head) << 8) == 0
 
 
 cdef inline size_t match_within_32(const uint8_t *at, size_t distance) noexcept nogil:
@@ -62,8 +67,9 @@ cdef public int32_t pglz_turbo_compress(
     cdef const uint8_t *at
     cdef Rules rules
     cdef Writer writer
-    cdef size_t here = 1, newer, older, length, match
+    cdef size_t here = 1, newer = 0, older = 0, length, match
     cdef uint32_t held, mask
+    cdef bint found
     if not derive_rules(strategy, size, &rules) or size == 0:
         return -1
     writer = start_writing(target, &rules)
@@ -74,21 +80,22 @@ cdef public int32_t pglz_turbo_compress(
         if seldom(writer.at >= writer.give_up_at):
             return -1
         at = source + here
-        match = 0
+        found = False
         if not seldom(end - at < 4):
             held = enter(buckets, mask, source, here)
             newer = distance_to(here, held)
             older = distance_to(here, held >> 16)
-            match = 32 << LENGTH_SHIFT
-            if not seldom(end - at < 32):
-                match = max(match_within_32(at, newer), match_within_32(at, older))
-            if match >= 32 << LENGTH_SHIFT:
-                match = max(whole_match(at, newer, end), whole_match(at, older, end))
-        length = match >> LENGTH_SHIFT
-        if length < SHORTEST_MATCH:
+            found = either_matches(at, newer, older)
+        if not found:
             write_literal(&writer, at[0])
             here += 1
             continue
+        match = 32 << LENGTH_SHIFT
+        if not seldom(end - at < 32):
+            match = max(match_within_32(at, newer), match_within_32(at, older))
+        if match >= 32 << LENGTH_SHIFT:
+            match = max(whole_match(at, newer, end), whole_match(at, older, end))
+        length = match >> LENGTH_SHIFT
         write_match(&writer, match & FARTHEST_READ, length)
         if at + length + 4 <= end:
             enter(buckets, mask, source, here + 1)

@@ -4,6 +4,7 @@ Cython modules, so that it also runs under an emulator."""
 import ctypes
 import random
 import struct
+from pathlib import Path
 
 from replay.cyext import classic_decode, classic_encode, cpu
 
@@ -23,6 +24,15 @@ def on_each_path(module, symbol):
     return {path: cpu.load(module, path).ADDRESSES[symbol] for path in cpu.paths()}
 
 
+def in_plain_libraries(module, symbol):
+    """The same code as a server loads it, where no module-level statement has run."""
+    names = [f"libpglz_{module}_{path}.so" for path in cpu.paths()]
+    libraries = {name: ctypes.CDLL(str(Path(cpu.__file__).with_name(name))) for name in names}
+    return {
+        name: ctypes.cast(library[symbol], _pointer).value for name, library in libraries.items()
+    }
+
+
 def call(function, data, room, *arguments, canary=_CANARY):
     """Buffers come from malloc, so that a sanitizer sees their ends. Without one, a canary does."""
     source, target = _libc.malloc(len(data) or 1), _libc.malloc(room + len(canary) or 1)
@@ -38,14 +48,12 @@ def call(function, data, room, *arguments, canary=_CANARY):
 
 
 class Oracle:
-    def __init__(self, library, char, canary=_CANARY):
+    def __init__(self, library, char, canary=_CANARY, find=on_each_path):
         postgres = ctypes.CDLL(str(library))
         self._decode = Decoder(("pglz_decompress", postgres))
         self._encode = Encoder(("pglz_compress", postgres))
-        self._char, self._canary = char, canary
-        self._decoders = classic_decode.ADDRESSES | on_each_path(
-            "fast_decode", "pglz_fast_decompress"
-        )
+        self._char, self._canary, self._find = char, canary, find
+        self._decoders = classic_decode.ADDRESSES | find("fast_decode", "pglz_fast_decompress")
 
     def compress(self, data, strategy="always"):
         return call(self._encode, data, len(data) + 4, STRATEGIES[strategy])
@@ -68,10 +76,10 @@ class Oracle:
                 expected = self._run(vanilla, data, strategy)
                 if char == self._char:
                     assert expected == self.compress(data, strategy), ("vanilla", strategy)
-                fast = on_each_path("fast_encode", f"pglz_fast_compress_{char}")
+                fast = self._find("fast_encode", f"pglz_fast_compress_{char}")
                 for name, address in fast.items():
                     assert self._run(address, data, strategy) == expected, (name, strategy, char)
-            for name, address in on_each_path("turbo_encode", "pglz_turbo_compress").items():
+            for name, address in self._find("turbo_encode", "pglz_turbo_compress").items():
                 if stream := self._run(address, data, strategy):
                     assert call(self._decode, stream, len(data), len(data), True) == data, name
 
@@ -80,6 +88,9 @@ class Oracle:
         data = payload(source, int(2 ** source.uniform(0, 16.5)))
         self.check_compressors(data)
         streams = [made_up_stream(source), (self.compress(data) or data, len(data))]
+        if seed % 4 == 0:
+            page = rows(source)
+            streams.append((self.compress(page) or page, len(page)))
         for stream, size in streams:
             self.check_decoders(stream, size)
             self.check_decoders(stream, source.randint(0, size + 40))
@@ -107,6 +118,20 @@ def payload(source, size):
                 start = max(len(data) - source.randint(1, 4200), 0)
                 data += data[start : start + source.randint(3, 40)] + source.randbytes(1)
     return bytes(data[:size])
+
+
+def rows(source):
+    """Rows of one width, in which some bytes change every time and any other does now and then."""
+    row = bytearray(source.randbytes(source.choice([16, 24, 33, 64, 106, 128, 250, 600])))
+    changing = source.sample(range(len(row)), source.choice([0, 1, 1, 2, 4]))
+    data = bytearray()
+    for _ in range(source.randint(1, 200)):
+        for at in changing:
+            row[at] = (row[at] + 1) % 256
+        if source.random() < 0.03:
+            row[source.randrange(len(row))] = source.randrange(256)
+        data += row
+    return bytes(data)
 
 
 def made_up_stream(source):

@@ -1,10 +1,13 @@
+import argparse
 import array
+import functools
 import os
 import pickle
 import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,15 +20,16 @@ from replay.cyext import loop
 from replay.cyext.cpu import CHAR_IS_SIGNED, paths
 from replay.kernels.compiled import postgres_library
 from replay.system import cpu
-from tests.pglz_oracle import Oracle, payload
+from tests.pglz_oracle import Oracle, in_plain_libraries, payload
 from tests.support import SEGMENT
 
+CHAR = "signed" if CHAR_IS_SIGNED else "unsigned"
 TEXT = b"a row of a table, and then another row of a table; " * 100
 
 
 @pytest.fixture(scope="module")
 def oracle(postgres):
-    return Oracle(postgres_library(postgres), "signed" if CHAR_IS_SIGNED else "unsigned")
+    return Oracle(postgres_library(postgres), CHAR)
 
 
 @settings(max_examples=400)
@@ -34,13 +38,29 @@ def test_kernels_agree_with_postgres_on_every_path(oracle, seed):
     oracle.check_seed(seed)
 
 
+def test_the_libraries_for_servers_agree_with_postgres(postgres):
+    oracle = Oracle(postgres_library(postgres), CHAR, find=in_plain_libraries)
+    for seed in range(60):
+        oracle.check_seed(seed)
+
+
+def test_kernels_agree_with_postgres_on_real_text(oracle):
+    text = Path(argparse.__file__).read_bytes()
+    for data in (text, *(text[at : at + 8192] for at in range(0, len(text), 8192))):
+        oracle.check_compressors(data)
+        oracle.check_decoders(oracle.compress(data) or b"", len(data))
+
+
 @settings(max_examples=500)
 @given(st.binary(max_size=80), st.integers(0, 700))
 def test_decoders_give_the_verdict_of_postgres_on_any_bytes(oracle, stream, size):
     oracle.check_decoders(stream, size)
 
 
-@pytest.mark.parametrize("size", [*range(40), 127, 128, 1023, 1024, 36864, 65536, 3 << 20])
+@pytest.mark.parametrize(
+    "size",
+    [*range(40), 127, 128, 1023, 1024, 36864, 65536, pytest.param(3 << 20, marks=pytest.mark.slow)],
+)
 def test_compressors_agree_at_each_size_that_changes_a_rule(oracle, size):
     for data in (payload(random.Random(size), size), b"ab" * (size // 2), bytes(size)):
         oracle.check_compressors(data)
@@ -100,8 +120,11 @@ def test_a_prefix_may_be_shorter_than_asked():
 
 def test_threads_do_not_disturb_each_other():
     inputs = [payload(random.Random(seed), 50_000) for seed in range(16)] * 8
+    always = functools.partial(pglz.compress, strategy="always")
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(pglz.compress, inputs)) == list(map(pglz.compress, inputs))
+        streams = list(pool.map(always, inputs))
+        assert streams == list(map(always, inputs))
+        assert list(pool.map(pglz.decompress, streams, map(len, inputs))) == inputs
 
 
 @pytest.mark.parametrize("path", paths())
