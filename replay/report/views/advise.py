@@ -207,6 +207,7 @@ def _details(advice: AdviseResult) -> list[Section]:
             "Tables under each method", _sizes_by_method(advice.tables) if has_plan else [], False
         ),
         Section("Columns under each method", _columns(columns) if columns else [], not has_plan),
+        Section("Where the WAL comes from", scan.wal_accounts(advice.input.wal), in_terminal=False),
         Section("What was read", scan.contents(advice.input), not advice.database),
     ]
     return [section for section in sections if section.blocks]

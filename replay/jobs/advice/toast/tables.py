@@ -59,12 +59,11 @@ class _Planner:
         values: Mapping[Origin, Values],
         decisions: Sequence[Decision],
         migration: Migration,
-        cells: int,
     ) -> None:
         self._tables = {table.relation: table for table in summary.tables}
         self._default_method = summary.server.default_method if summary.server else "pglz"
         self._values = values
-        self._cells = cells
+        self._all_bytes = max(_size_now(summary.tables).total_bytes, 1)
         self._migrations = {table.relation: table for table in migration.tables}
         self._rewrites: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._changes: defaultdict[TableName, dict[str, str]] = defaultdict(dict)
@@ -97,7 +96,10 @@ class _Planner:
         now, values = _size_now(members), self._values_by_column(members)
         if not values or not any(member.row_shapes for member in members):
             return _Sizes(now, now, dict.fromkeys(METHODS, now), now)
-        model = TableModel(members, values, self._cells)
+        # Every table gets an equal part of the work, and a large one more.
+        part = len(members) / len(self._tables) + now.total_bytes / self._all_bytes
+        cells = min(round(part * _CELLS_FOR_ALL), _CELLS_FOR_A_TABLE)
+        model = TableModel(members, values, cells)
         names = [column.name for column in members[0].shape_columns]
         by_method = {method: model.size(dict.fromkeys(names, method)) for method in METHODS}
         after = after_at_worst = now
@@ -105,7 +107,7 @@ class _Planner:
             methods = self._kept_methods(members[0], values) | rewrites
             after = after_at_worst = model.size(methods)
             if model.has_guessed:
-                cautious = TableModel(members, values, self._cells, guesses=False)
+                cautious = TableModel(members, values, cells, guesses=False)
                 after_at_worst = cautious.size(methods)
         return _Sizes(after, after_at_worst, by_method, model.size({}))
 
@@ -118,7 +120,7 @@ class _Planner:
             alike[setup, *self._rewrites[member.relation].items()].append(member)
         parts = [self._sizes(group) for group in alike.values()]
         after = DiskSize.sum(part.after for part in parts)
-        at_worst = DiskSize.sum(part.after_at_worst for part in parts)
+        doubt = sum(abs(part.after_at_worst.total_bytes - part.after.total_bytes) for part in parts)
         read_bytes, written_bytes = _traffic(members, Values.join([s.values for s in subjects]))
         migrations = [self._migrations[r] for r in relations if r in self._migrations]
         is_partitioned = name != (members[0].schema, members[0].table)
@@ -128,8 +130,7 @@ class _Planner:
             changes=self._changes[name],
             now=_size_now(members),
             after=after,
-            after_is_rough=abs(at_worst.total_bytes - after.total_bytes)
-            > _ROUGH * after.total_bytes,
+            after_is_rough=doubt > _ROUGH * after.total_bytes,
             reloaded=DiskSize.sum(part.reloaded for part in parts),
             by_method={m: DiskSize.sum(part.by_method[m] for part in parts) for m in METHODS},
             read_bytes=read_bytes,
@@ -155,8 +156,7 @@ def plan_tables(
         if subject.first_table:
             by_table[subject.table].append(subject)
             profiled[str(subject.table)] += round(workload.use(subject).read_bytes)
-    cells = min(_CELLS_FOR_A_TABLE, _CELLS_FOR_ALL // max(len(by_table), 1))
-    planner = _Planner(summary, values, decisions, migration, cells)
+    planner = _Planner(summary, values, decisions, migration)
     return sorted(
         (planner.table(name, own) for name, own in by_table.items()),
         key=lambda t: (profiled[t.table], t.read_bytes + t.written_bytes, t.now.total_bytes),
