@@ -95,7 +95,7 @@ def test_a_timed_session_sends_only_the_scripts_own_statements(servers, end):
     with script.session(servers[0], 0) as turn:
         turn()
         last = "select query from pg_stat_activity where application_name = 'pgbench'"
-        assert servers[0].cluster.value(last).strip() == f"select 7{end.decode()}"
+        assert servers[0].cluster.value(last) == ("select 7;" if end else "select 7\n")
 
 
 @pytest.mark.slow

@@ -20,7 +20,9 @@ def profile(server: Server, task: Task, seconds: float, only: str = "") -> Profi
     whose = f"the {only} process" if only else "the server"
     with (
         task.session(server, seed=0) as turn,
-        perf.attached(server.cluster.pid, whose, seconds=seconds) as recorder,
+        perf.attached(
+            server.cluster.pid, whose, seconds=seconds, stack_bytes=perf.DEEP_STACK
+        ) as recorder,
     ):
         deadline = time.monotonic() + seconds
         for _ in range(task.turns):
