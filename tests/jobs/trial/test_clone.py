@@ -8,7 +8,7 @@ import pytest
 from replay.jobs.trial.clone import database, dump
 from replay.jobs.trial.clone.fill import fill
 from replay.jobs.trial.clone.schema import CopyError
-from replay.jobs.trial.clone.source import describe
+from replay.jobs.trial.clone.source import Locale, describe
 from replay.jobs.trial.clone.tables import share_budget
 from replay.jobs.trial.engine.server import Arm, started
 from replay.system import processes
@@ -135,3 +135,23 @@ def test_names_and_values_that_are_not_utf_8_are_copied(shop, postgres, tmp_path
     with copied(dsn, postgres, tmp_path, "table cafe") as (copy, _):
         assert copy.execute("table cafe").fetchall() == [(1, "\\xff")]
         assert copy.execute("select count(*) from pg_stat_user_tables").fetchone() == (1,)
+
+
+def test_a_locale_that_this_machine_lacks_gets_a_stand_in(shop):
+    locale = Locale("UTF8", "sv_SE.unknown", "sv_SE.unknown", "c", None)
+    with shop.connect() as connection:
+        (note,) = database._create_database(connection, locale)
+    assert "ICU's sv_SE" in note
+    with psycopg.connect(shop.dsn, dbname="replay_trial") as copy:
+        assert copy.execute("select 'a' < 'Z' and 'Z' < 'ö'").fetchone() == (True,)
+
+
+def test_statistics_keep_their_method(shop, postgres, tmp_path):
+    shop.sql(
+        "create table urls(url) as select repeat('https://', 9) || n"
+        " from generate_series(1, 200) n;"
+        "set default_toast_compression = lz4; analyze urls"
+    )
+    query = "select pg_column_compression(histogram_bounds) from pg_stats where tablename = 'urls'"
+    with copied(shop.dsn, postgres, tmp_path, "urls") as (copy, _):
+        assert copy.execute(query).fetchall() == [("lz4",)]
