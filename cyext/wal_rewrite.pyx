@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from simd cimport load_u32, store_u32, store_u64
 from unit cimport METHOD_NONE, PAGE_SIZE, CrcFunction, Growing, append, drain, release
+from wal_page cimport CONTINUES_RECORD, HAS_LONG_HEADER, SHORT_HEADER
 from wal_record cimport (
     IMAGE_HAS_HOLE,
     RECORD_CRC,
@@ -33,11 +34,6 @@ cdef packed struct ImageHeader:
     uint16_t hole_offset
     uint8_t info
     uint16_t hole_length  # Only for a compressed image with a hole.
-
-cdef enum:
-    SHORT_HEADER = 24
-    CONTINUES_RECORD = 1
-    HAS_LONG_HEADER = 2
 
 # The images that replace those of the records, in the same order.
 cdef struct Images:
