@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from replay.results.attribution import Attribution, QueryCost, TableReads
 from replay.results.base import Count, Interval, Result
+from replay.results.bench import Stages
 
 DECOMPRESSION, COMPRESSION, FETCHING = "decompression", "compression", "fetching"
 
@@ -67,15 +68,6 @@ class ProcessShare(Struct):
     fetching: float | None = None
 
 
-class ReplayStages(Struct):
-    """What a replay's own timers measured while it was profiled."""
-
-    kernel: str
-    decompression_share: float
-    stages: dict[str, float]
-    reads: str
-
-
 class Overview(Struct, kw_only=True):
     """As much of a profile as a flame graph shows. Other results embed these."""
 
@@ -114,7 +106,7 @@ class ProfileResult(Result, kw_only=True):
     by_table: list[TableReads] = []  # Most bytes first.
     attribution: Attribution | None = None  # None unless probes watched a server.
     notes: list[str]
-    stages: ReplayStages | UnsetType = UNSET
+    stages: Stages | UnsetType = UNSET
     digest: str | UnsetType = UNSET
     stacks: Stacks  # Cut where their frames get too narrow to draw.
     stacks_by_query: dict[str, Samples] = {}  # The same, with each query as a root.

@@ -13,7 +13,8 @@ from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Profiler, Recording
 from replay.jobs.profile.symbols import Codec
 from replay.kernels import registry
-from replay.results.profile import DECOMPRESSION, ProfileResult, ReplayStages
+from replay.results.bench import Stages
+from replay.results.profile import DECOMPRESSION, ProfileResult
 from replay.system import processes
 from replay.system.files import StrPath, scratch_folder
 from replay.system.progress import Progress, silent
@@ -53,7 +54,7 @@ def _next_line(player: subprocess.Popen[str]) -> str:
 
 def _record(
     saved_replay: Path, seconds: float, profiler: Profiler, whose: str
-) -> tuple[Recording, ReplayStages]:
+) -> tuple[Recording, Stages]:
     module = processes.python_module("replay.jobs.profile.player")
     with processes.child(
         [*module, saved_replay, str(seconds)],
@@ -69,7 +70,7 @@ def _record(
             else perf.attached(player.pid, whose, seconds=seconds, cores=1)
         ) as recorder:
             print(file=player.stdin, flush=True)
-            stages = msgspec.json.decode(_next_line(player), type=ReplayStages)
+            stages = msgspec.json.decode(_next_line(player), type=Stages)
     return recorder.recording, stages
 
 

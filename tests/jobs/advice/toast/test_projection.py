@@ -7,7 +7,7 @@ import replay
 from replay.errors import InputError
 from replay.jobs.profile.live import profiling_server
 from replay.results.attribution import Attribution, ColumnReads, Reads, TableReads
-from replay.results.profile import ReplayStages
+from replay.results.bench import Stages
 from tests.jobs.advice.toast.helpers import advice_on, fill, fixed_timer, follow, page_of
 from tests.support import SEGMENT
 
@@ -77,7 +77,7 @@ def test_a_projection_keeps_the_doubts_of_its_profile(profile_of):
 
 
 def test_nothing_is_projected_from_a_kernel_that_no_server_runs(profile_of):
-    stages = ReplayStages("pglz-fast", 0.5, {}, "")
+    stages = Stages(kernel="pglz-fast", decompression_share=0.5, stages={}, reads="")
     with pytest.raises(InputError, match="which no server runs"):
         replay.advise(SEGMENT, profile=replace(profile_of({RESTORE: 9}), stages=stages))
 
