@@ -1,8 +1,10 @@
 """Helpers for tests that run a server."""
 
 import contextlib
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import replay
 
@@ -33,3 +35,10 @@ def captured(tmp_path, dsn, *relations, **options):
     selection = replay.Selection(relations=relations)
     replay.capture_server(dsn, tmp_path / "trace", selection=selection, **options)
     return replay.read(tmp_path / "trace")
+
+
+def private_peak_mib(pid):
+    """A backend's peak memory, without the shared buffers that it has touched."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    kib = {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+    return (kib["VmHWM"] - kib["RssShmem"] - kib["RssFile"]) / 1024

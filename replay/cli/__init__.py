@@ -15,6 +15,7 @@ import click
 
 from replay import __version__
 from replay.cli import streams
+from replay.cli.passwords import refuse_stray_passwords
 from replay.errors import ReplayError
 from replay.results.kinds import COMMANDS
 from replay.system import processes
@@ -92,6 +93,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         os.environ.update(processes.ONE_BLAS_THREAD)
     gc.set_threshold(100_000)  # Commands make many small objects, and hardly any cycles.
     try:
+        refuse_stray_passwords(arguments)
         invocation = {"arguments": given, "command": after_dashes}
         sys.exit(cli.main(arguments, "replay", standalone_mode=False, obj=invocation))
     except click.ClickException as error:

@@ -11,16 +11,35 @@ _COUNT = click.IntRange(1)
 @click.command("capture")
 @click.argument("inputs", metavar="[INPUT...]", nargs=-1)
 @click.option("-o", "--output", "path", metavar="FILE", required=True, help="The trace to write.")
-@click.option("--dsn", help="Read a live server. Empty, it takes libpq's PG* settings.")
-@click.option("--wal", type=options.SECONDS, metavar="SECONDS", help="With --dsn: WAL too.")
+@click.option(
+    "--dsn",
+    help="Read this server; with INPUT, take only names from it. Empty, it uses PG* settings.",
+)
+@click.option(
+    "--wal", type=options.SECONDS, metavar="SECONDS", help="With --dsn: also copy this much WAL."
+)
 @click.option("--pgbench", is_flag=True, help="Run pgbench on a throw-away cluster.")
-@click.option("--scale", type=_COUNT, default=10, metavar="N", help="Of pgbench. [default: 10]")
-@click.option("--transactions", type=_COUNT, default=10_000, metavar="N", help="[default: 10000]")
+@click.option(
+    "--scale", type=_COUNT, default=10, metavar="N", help="The scale of pgbench. [default: 10]"
+)
+@click.option(
+    "--transactions",
+    type=_COUNT,
+    default=10_000,
+    metavar="N",
+    help="How many pgbench runs. [default: 10000]",
+)
 @click.option(
     "--wal-compression", type=click.Choice(["off", "pglz", "lz4", "zstd"]), default="pglz"
 )
 @click.option("--toast-compression", type=click.Choice(["pglz", "lz4"]), default="pglz")
-@click.option("--segment-size", "segment_mib", type=_COUNT, metavar="MIB", help="[default: 16]")
+@click.option(
+    "--segment-size",
+    "segment_mib",
+    type=_COUNT,
+    metavar="MIB",
+    help="The size of its WAL segments. [default: 16]",
+)
 @click.option("--keep-wal", metavar="DIR", help="With --pgbench: keep the plain segments here.")
 @click.option(
     "--budget",
@@ -46,20 +65,23 @@ def command(
     **workload: Any,
 ) -> None:
     """Make a trace from files, a live server or a pgbench run."""
-    options.exactly_one(INPUT=inputs, dsn=dsn, pgbench=pgbench)
+    reads_server = dsn is not None and not inputs
+    options.exactly_one(INPUT=inputs, dsn=reads_server, pgbench=pgbench)
     options.only_with("--pgbench", pgbench, *workload)
-    options.only_with("--dsn", dsn is not None, "wal")
+    options.only_with("--dsn and no INPUT", reads_server, "wal")
     options.only_with("INPUT", inputs, "slice_size", "datums", "scheduler")
 
     with output.progress_bar() as progress:
         common: dict[str, Any] = {"seed": seed, "progress": progress}
         common |= {"selection": reading.selection} if reading else {}
         common |= {"budget": budget} if budget else {}
-        if dsn is not None:
+        if dsn is not None and reads_server:
             result = replay.capture_server(dsn, path, wal_seconds=wal, **common)
         elif pgbench:
             result = replay.capture_pgbench(path, pg=pg, **common, **workload)
         else:
             progress("reading", None)
-            result = replay.capture_files(inputs, path, reading=reading, budget=budget, seed=seed)
+            result = replay.capture_files(
+                inputs, path, reading=reading, dsn=dsn, budget=budget, seed=seed
+            )
     output.show(result, as_json)

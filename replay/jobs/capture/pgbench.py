@@ -28,11 +28,13 @@ def _datums_in_wal(
     segments: list[Path], connection: Connection, selection: Selection, summary: Summary
 ) -> Iterator[Units]:
     """For a server that is too old to say how it stores a value."""
-    kinds = [k.name for k in DATUM_KINDS if k.name in (selection.kinds or [k.name])]
+    kinds = [
+        kind.name for kind in DATUM_KINDS if not selection.kinds or kind.name in selection.kinds
+    ]
     reading = Reading(replace(selection, kinds=kinds), names=read_names(connection))
-    with open_input(segments, reading) as stream:
-        yield from stream.batches()
-    summary.merge(replace(stream.summary, wal=None, images_filtered=False))
+    with open_input(segments, reading) as opened:
+        yield from opened.batches()
+    summary.merge(replace(opened.summary, wal=None, images_filtered=False))
 
 
 def capture_pgbench(

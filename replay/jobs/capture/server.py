@@ -6,6 +6,7 @@ from pathlib import Path
 
 from replay.errors import ReplayError
 from replay.jobs.capture.files import write_trace
+from replay.model.filtering import note_units_without_lsn
 from replay.model.selection import EVERYTHING, Selection
 from replay.model.summary import Summary
 from replay.model.units import Units, format_lsn
@@ -27,11 +28,11 @@ def page_images(
 ) -> Iterator[Units]:
     # Datums are taken from the tables, where they have names, so they are not sought here too.
     reading = Reading(selection, datums=False, names=read_names(connection))
-    with open_input(segments, reading) as stream:
-        yield from stream.batches()
-    assert stream.summary.wal
-    stream.summary.wal.end = "the end of the capture"
-    summary.merge(replace(stream.summary, searched_datums=True))
+    with open_input(segments, reading) as opened:
+        yield from opened.batches()
+    assert opened.summary.wal
+    opened.summary.wal.end = "the end of the capture"
+    summary.merge(replace(opened.summary, searched_datums=True))
 
 
 def datums(
@@ -44,11 +45,17 @@ def datums(
     *,
     catalogs: bool = True,
 ) -> Iterator[Units]:
-    if selection.allows_datums and not selection.has_lsn_range:
-        reader = TableReader(connection, summary, selection, budget, seed, catalogs=catalogs)
-        yield from fingerprinted(reader.read(progress), summary)
-    else:
+    """A sample of the tables' large values. `summary` is whole after the last batch.
+
+    Without `catalogs`, the only system catalogs that are read are the planner's statistics.
+    """
+    if not selection.allows_datums:
         summary.searched_datums = False
+        return
+    reader = TableReader(connection, summary, selection, budget, seed, catalogs=catalogs)
+    yield from fingerprinted(reader.read(progress), summary)
+    summary.keep_owners(read_names(connection).owners)
+    note_units_without_lsn(summary, selection)
 
 
 def capture_server(
@@ -63,8 +70,10 @@ def capture_server(
 ) -> CaptureResult:
     """The large values of the selected tables, within `budget` stored bytes, and maybe WAL."""
     check_output(output)
-    if not wal_seconds and (selection.has_lsn_range or not selection.allows_datums):
+    if not wal_seconds and not selection.allows_datums:
         raise ReplayError("these filters leave no value to capture; page images need --wal SECONDS")
+    if not wal_seconds and selection.has_lsn_range:
+        raise ReplayError("an LSN range applies only to WAL, which needs --wal SECONDS")
     summary = Summary()
 
     def batches(connection: Connection, folder: Path) -> Iterator[Units]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from psycopg.abc import Buffer
@@ -113,26 +113,16 @@ def describe_access(connection: Connection) -> Access:
     return access
 
 
-def _family(connection: Connection, name: str) -> dict[int, str]:
-    """By its name as it is, or as SQL would spell it. Partitions and children come along."""
-    rows = connection.execute(sql_file(__package__, "named_tables.sql"), {"name": name})
-    return dict(rows.fetchall())
-
-
 def named_tables(connection: Connection, selection: Selection) -> set[int]:
+    """Each by its name as it is, or as SQL would spell it. Partitions and children come along."""
     chosen: set[int] = set()
     for name in selection.relations:
-        if not (family := _family(connection, name)):
+        rows = connection.execute(sql_file(__package__, "named_tables.sql"), {"name": name})
+        family = [oid for (oid,) in rows]
+        if not family:
             raise ReplayError(f"this database has no table {name}")
         chosen.update(family)
     return chosen
-
-
-def with_families(connection: Connection, selection: Selection) -> Selection:
-    """The selection with its tables' partitions and children named too."""
-    with snapshot(connection):
-        kin = [each for name in selection.relations for each in _family(connection, name).values()]
-    return replace(selection, relations=[*selection.relations, *kin])
 
 
 class _Unparsed(Loader):
@@ -154,9 +144,3 @@ def list_tables(connection: Connection, chosen: set[int]) -> list[Table]:
     cursor.adapters.register_loader("json", _Unparsed)
     parameters = {"all": not chosen, "chosen": list(chosen)}
     return cursor.execute(sql_file(__package__, "tables.sql"), parameters).fetchall()
-
-
-def file_names(connection: Connection) -> dict[str, str]:
-    """From the way that WAL names this database's relations, to their names."""
-    with snapshot(connection):
-        return dict(connection.execute(sql_file(__package__, "file_names.sql")).fetchall())

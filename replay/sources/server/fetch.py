@@ -54,6 +54,7 @@ class Fetcher:
 
     def fetch(self, group: Group, chosen: Array) -> list[Fetched]:
         """As many of the chosen values as can be had."""
+        self.connection.execute("set local enable_seqscan = off")  # Not even for a small table.
         tables = {table.oid: table for table in group}
         reader = StoredReader(self.connection, self.access.page_call, tables)
         rebuilder = Rebuilder(self.connection, self.types, self.access.signed_char, tables)

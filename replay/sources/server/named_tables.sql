@@ -13,4 +13,4 @@ with recursive spellings as (
     union
     select i.inhrelid from pg_inherits i join family on i.inhparent = family.oid
 )
-select oid, names[4] from family join spellings using (oid)
+select oid from family

@@ -35,6 +35,10 @@ class Rebuilder:
     signed_char: bool
     tables: Mapping[int, Table]  # By oid. All have the same columns.
 
+    @property
+    def _converts_text(self) -> bool:
+        return server_encoding(self.connection) not in ("UTF8", "SQL_ASCII")
+
     def _query(self, column: Attribute, sender: str, values: Array, *, sliced: bool) -> str:
         """Rows of table, ctid and bytes."""
         places = defaultdict(list)
@@ -46,8 +50,7 @@ class Rebuilder:
             for oid, tids in places.items()
         )
         query = f"select relation, ctid, {sender}(value) as sent from ({rows}) as chosen"
-        if server_encoding(self.connection) not in ("UTF8", "SQL_ASCII"):
-            # From here to the end of the attempt, send functions leave text as it is stored.
+        if self._converts_text:  # Once the query is parsed, text must be sent as it is stored.
             query += " where (select set_config('client_encoding', 'SQL_ASCII', true)) is not null"
         if not sliced:
             return query
@@ -74,6 +77,8 @@ class Rebuilder:
                 positions.append(position)
                 sent.append(bytearray(part) if len(part) == _SLICE else part)
             size += len(part or b"")
+        if self._converts_text:
+            self.connection.execute("set local client_encoding = 'UTF8'")
         yield values[positions], sent
 
     def _kernels(self, method: Method) -> list[Kernel]:

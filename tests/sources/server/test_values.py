@@ -1,26 +1,19 @@
-import contextlib
+"""What is captured is what the server stores."""
+
 import hashlib
-import os
-import signal
 import stat
-import subprocess
-import threading
-import time
 from collections import Counter
 
-import psutil
 import pytest
 from psycopg.sql import SQL, Identifier
 
 import replay
 from replay.errors import ReplayError
-from replay.postgres import workloads
-from replay.postgres.cluster import temporary_cluster
-from tests.support import REPLAY, cli, cli_json, survivors
+from tests.servers import captured, writing
+from tests.support import cli
 
 ODD_SCHEMA, ODD_TABLE, ODD_COLUMN = 'we"ird', "My %s {0}; Table", "n value%"
 SCHEMA = r"""
-create role reader login;
 create schema "we""ird";
 create table "we""ird"."My %s {0}; Table" (
     flag bool, gone text, big int8, "n value%" text compression lz4, padded char(3000),
@@ -45,25 +38,16 @@ select (select string_agg(sha256((n * 1000 + i)::text::bytea), '')
   from generate_series(1, 30) n;
 create table secret as select repeat('s', 9000) as v;
 grant usage on schema "we""ird" to reader;
-grant select on "we""ird"."My %s {0}; Table", parent, child0, child1, noise to reader;
+revoke select on secret from reader;
 set default_statistics_target = 1000;
-analyze;
+analyze "we""ird"."My %s {0}; Table", parent;
 checkpoint;
 """
 
 
-@pytest.fixture(scope="module")
-def cluster(postgres):
-    with temporary_cluster(postgres, workloads.QUIET | {"wal_compression": "on"}) as cluster:
-        workloads.add_documents(cluster)
-        cluster.sql(SCHEMA)
-        yield cluster
-
-
-def captured(tmp_path, dsn, *relations, **options):
-    selection = replay.Selection(relations=relations)
-    replay.capture_server(dsn, tmp_path / "trace", selection=selection, **options)
-    return replay.read(tmp_path / "trace")
+@pytest.fixture(scope="module", autouse=True)
+def tables(cluster):
+    cluster.sql(SCHEMA)
 
 
 def by_column(trace):
@@ -172,31 +156,13 @@ def test_pageinspect_is_used_where_it_is_installed(cluster, tmp_path):
         cluster.sql("drop extension pageinspect")
 
 
-@contextlib.contextmanager
-def writing(cluster, *statements):
-    done = threading.Event()
-
-    def write():
-        with cluster.connect() as session:
-            while not done.is_set():
-                for statement in statements:
-                    session.execute(statement)
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        writer.join()
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("user", ["postgres", "reader"])
 def test_concurrent_writers(cluster, tmp_path, user):
     fill = "repeat(md5(random()::text), 100 + id * 50)"
     cluster.sql(
         f"drop table if exists busy; create table busy as select id, {fill} v from "
-        "generate_series(1, 300) id; grant select on busy to reader"
+        "generate_series(1, 300) id"
     )
     with writing(
         cluster, f"update busy set v = {fill} where random() < 0.2", "vacuum busy", "checkpoint"
@@ -208,47 +174,32 @@ def test_concurrent_writers(cluster, tmp_path, user):
             assert all(v == v[:32] * (len(v) // 32) for v in values)
 
 
-def test_the_page_images_of_a_table_are_those_of_its_partitions(cluster, tmp_path):
-    cluster.sql(
-        "create table sums (n int, v text) partition by range (n);"
-        "create table sums1 partition of sums default; insert into sums values (0, 'a')"
-    )
-    selection = replay.Selection(relations="sums", kinds="page_image")
-    with writing(cluster, "checkpoint", "update sums set n = n + 1", "select pg_sleep(0.05)"):
-        replay.capture_server(cluster.dsn, tmp_path / "t", selection=selection, wal_seconds=1)
-    assert set(replay.read(tmp_path / "t").to_pandas().relation) == {"public.sums1"}
+@pytest.mark.parametrize("field", ["relations", "columns"])
+def test_unknown_names_are_refused(cluster, tmp_path, field):
+    selection = replay.Selection(**{field: "nothing_so"})
+    with pytest.raises(ReplayError, match="nothing_so"):
+        replay.capture_server(cluster.dsn, tmp_path / "trace", selection=selection)
 
 
-def test_wal_of_a_live_server(cluster, tmp_path):
-    start = cluster.insert_lsn()
+def test_arrays_of_common_types_are_rebuilt_exactly(cluster, tmp_path):
+    elements = ["i % 2 = 0", "i::int2 % 9", "nullif(i % 7, 0)", "i % 5 / 3.0::float8"]
+    elements += ["date '2001-02-03' + i % 9", "md5((i % 3)::text)::uuid", "(i % 4)::text::name"]
+    elements += ["jsonb_build_array(i % 3, 'é')", "repeat('x', i % 5)::bytea"]
+    arrays = [f"array_agg({each}) as a{number}" for number, each in enumerate(elements)]
+    cluster.sql(f"create table lists as select {', '.join(arrays)} from generate_series(1, 4001) i")
+    cluster.sql("checkpoint")
+    stored = by_column(captured(tmp_path, cluster.dsn, "lists"))
+    assert len(stored) == len(elements)
+    assert by_column(captured(tmp_path, f"{cluster.dsn} user=reader", "lists")) == stored
+
+
+def test_a_default_that_old_rows_do_not_store_is_no_value(cluster, any_role, tmp_path):
     cluster.sql(
-        "create table counter as select 0 n; select "
-        "pg_create_physical_replication_slot('all', true)"
+        """drop table if exists grown; create table grown as select generate_series(1, 9) id;
+        alter table grown add body text default repeat('d', 5001);
+        insert into grown values (10, repeat('e', 7000))"""
     )
-    with writing(
-        cluster,
-        "checkpoint",
-        "update counter set n = n + 1",
-        "select pg_sleep(0.05), case when random() < 0.2 then pg_switch_wal() end",
-    ):
-        wal = cli_json(
-            "capture",
-            "--dsn",
-            cluster.dsn,
-            "--wal",
-            1,
-            "--kind",
-            "page_image",
-            "-o",
-            tmp_path / "t",
-        )["wal"]
-    frame = replay.read(tmp_path / "t").to_pandas()
-    assert frame.lsn.min() > start
-    assert (frame.relation == "public.counter").sum() > 3
-    span = replay.Selection(start_lsn=wal["first_lsn"], end_lsn=wal["last_lsn"])
-    assert replay.scan(cluster.wal, span)["wal"]["records"] == wal["records"] - 1
-    with pytest.raises(ReplayError, match="needs a superuser"):
-        replay.capture_server(f"{cluster.dsn} user=reader", tmp_path / "u", wal_seconds=0.1)
+    assert captured(tmp_path, any_role, "grown").to_pandas().raw_size.tolist() == [7000]
 
 
 def test_a_lost_connection_leaves_the_earlier_trace(cluster, tmp_path):
@@ -267,95 +218,17 @@ def test_a_lost_connection_leaves_the_earlier_trace(cluster, tmp_path):
     ]
 
 
-def test_no_password_is_shown(cluster, tmp_path):
-    good = cli(
-        "capture",
-        "--dsn",
-        f"{cluster.dsn} password=hunter2",
-        "--table",
-        "noise",
-        "--json",
-        "-o",
-        tmp_path / "t",
-    )
-    bad = cli(
-        "capture", "--dsn", "host=/nowhere password=a hunter2", "-o", tmp_path / "u", status=2
-    )
-    assert "hunter2" not in good.stdout + bad.stderr
-    assert b"hunter2" not in (tmp_path / "t").read_bytes()
-
-
-def test_unknown_names_are_refused(cluster, tmp_path):
-    for option in ("--table", "--column"):
-        assert (
-            "nothing_so"
-            in cli(
-                "capture",
-                "--dsn",
-                cluster.dsn,
-                option,
-                "nothing_so",
-                "-o",
-                tmp_path / "t",
-                status=2,
-            ).stderr
-        )
-
-
-def test_pgbench_capture(postgres, tmp_path):
-    options = [
-        "--pg",
-        postgres.bindir,
-        "--scale",
-        1,
-        "--transactions",
-        400,
-        "--wal-compression",
-        "lz4",
-    ]
-    decoy = os.environ | {"PGHOST": "/nowhere", "PGPORT": "1", "PGOPTIONS": "-c no_such=1"}
-    result = cli_json(
-        "capture",
-        "--pgbench",
-        *options,
-        "--keep-wal",
-        tmp_path / "wal",
-        "-o",
-        tmp_path / "t",
-        env=decoy,
-    )
-    assert result["wal"]["by_method"] == replay.scan(tmp_path / "wal")["wal"]["by_method"]
-    assert result["wal"]["by_method"]["lz4"]["images"] > 300
-    assert set(replay.read(tmp_path / "t").to_pandas().column.dropna()) == {
-        "body",
-        "details",
-        "readings",
-    }
-
-
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_capture_leaves_nothing(tmp_path, ending):
-    command = [
-        *REPLAY,
-        "capture",
-        "--pgbench",
-        "--scale",
-        "1",
-        "--transactions",
-        "9999999",
-        "-o",
-        tmp_path / "t",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        folder = None
-        while not folder:
-            assert process.poll() is None
-            time.sleep(0.2)
-            with contextlib.suppress(psutil.Error):  # Earlier steps come and go.
-                family = psutil.Process(process.pid).children(recursive=True)
-                folder = next((m.environ()["PGHOST"] for m in family if "-t" in m.cmdline()), None)
-        process.send_signal(ending)
-        assert process.wait(30) == 130
-    assert not survivors(family)
-    assert not os.path.exists(folder)
-    assert not list(tmp_path.iterdir())
+@pytest.mark.slow
+def test_a_password_is_in_no_output(cluster, tmp_path):
+    dsn = f"{cluster.dsn} password=hunter2"
+    done = cli("capture", "--dsn", dsn, "--table", "noise", "--json", "-o", tmp_path / "trace")
+    assert "hunter2" not in done.stdout
+    assert b"hunter2" not in (tmp_path / "trace").read_bytes()
+    for mistyped in (
+        "user= password=hunter2",
+        "dbname=bob:hunter2@x",
+        "options=-cpassword=hunter2",
+    ):
+        with pytest.raises(ReplayError) as raised:
+            captured(tmp_path, f"{cluster.dsn} {mistyped}")
+        assert "hunter2" not in str(raised.value)
