@@ -44,7 +44,7 @@ def fill(cluster, scale):
         f"""create table copies as
             select documents.* from documents, generate_series(1, {max(round(20 * scale), 1)});
         create table huge as
-            select repeat(body, {round(150e6 * scale)} / length(body)) as body from prose(99) body"""
+            select repeat(t, {round(150e6 * scale)} / length(t)) as body from prose(99) t"""
     )
     cluster.sql("vacuum")
     cluster.sql("checkpoint")

@@ -44,7 +44,7 @@ def test_no_error_holds_the_password(form, tmp_path_factory, monkeypatch):
 
 
 def test_a_plain_failure_is_told_in_full():
-    with pytest.raises(ReplayError, match="socket ./none/"), read_only("host=/none password=x"):
+    with pytest.raises(ReplayError, match='socket "/none/'), read_only("host=/none password=x"):
         pass
 
 

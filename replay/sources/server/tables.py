@@ -161,9 +161,14 @@ class TableReader:
         summary.columns_filtered |= bool(
             self._selection.relations or self._selection.columns or self._attempts.left_out
         )
-        if not self._counts:
+        if not self._counts and (self._catalogs or summary.columns_filtered):
             raise ReplayError(" ".join(["no column could be read.", *summary.notes]))
-        if missed := self._weigher.missed:
+        missed = {
+            column: count
+            for column, count in self._weigher.missed.items()
+            if self._catalogs or not column.startswith("pg_catalog.")
+        }
+        if missed:
             remedy = "run CHECKPOINT first" if self._access.page_call else "capture as a superuser"
             summary.notes.append(
                 "Values whose stored form cannot be rebuilt exactly from a SELECT were left out; "

@@ -2,6 +2,11 @@
 
 import pytest
 
+from replay.jobs.capture.server import datums
+from replay.model.selection import EVERYTHING
+from replay.model.summary import Summary
+from replay.postgres.connection import read_only
+from replay.system.progress import silent
 from tests.servers import captured
 
 SCHEMA = """
@@ -68,3 +73,10 @@ def test_columns(summary):
     assert those_with("sliced") == set("abcdeg")
     assert (columns["b"].method, columns["c"].storage) == ("lz4", "m")
     assert columns["a"].small_bytes == 20 * 11
+
+
+def test_a_database_without_tables_still_tells_of_its_server(cluster):
+    summary = Summary()
+    with read_only(f"{cluster.dsn} user=reader dbname=template1") as connection:
+        assert not list(datums(connection, EVERYTHING, summary, 1000, 0, silent, catalogs=False))
+    assert (summary.server.database, summary.notes) == ("template1", [])

@@ -54,7 +54,7 @@ grant select on all tables in schema public to reader;
 analyze typed;
 
 create extension pageinspect;
-create function get_raw_page(text, int) returns bytea return null::bytea || trap()::text::bytea;
+create function get_raw_page(text, int) returns bytea return trap()::text::bytea;
 create function pg_column_size(text) returns int return trap();
 create function max(text) returns text return trap();
 create function matches(text, text) returns bool return trap() = 1;
@@ -64,6 +64,8 @@ create operator - (leftarg = pg_lsn, rightarg = pg_lsn, function = minus);
 alter database trapped set search_path = public, pg_catalog;
 alter database trapped set constraint_exclusion = on;
 """
+pytestmark = pytest.mark.slow
+
 UNSAFE = ("folded", "partial", "inlined", "by_default", "counted")
 
 
@@ -104,10 +106,7 @@ def test_what_is_left_out_would_spring_a_trap(cluster, sprung, table):
     assert sprung() > 0
 
 
-def test_nor_does_following_the_wal_or_reading_statistics(cluster, sprung, tmp_path):
+def test_nor_does_following_the_wal_or_reading_files(cluster, sprung, tmp_path):
     cluster.run_as_owner("psql", "-X", "-d", "trapped", "-c", "drop extension pageinspect")
-    try:
-        capture_server(f"{cluster.dsn} dbname=trapped", tmp_path / "trace", wal_seconds=0.01)
-    finally:
-        cluster.run_as_owner("psql", "-X", "-d", "trapped", "-c", "create extension pageinspect")
+    capture_server(f"{cluster.dsn} dbname=trapped", tmp_path / "trace", wal_seconds=0.01)
     assert sprung() == 0
