@@ -56,10 +56,10 @@ def pg_ctl(runs="20"):
         cluster.sql("create table texts as select prose(300) from generate_series(1, 40)")
         script = cluster.folder / "script"
         script.write_text("select sum(octet_length(prose || '')) from texts")
-        client = [cluster.installation.program("pgbench"), "-n", "-T", "8", "-f", script]
+        client = [cluster.installation.program("pgbench"), "-n", "-t", "12000", "-f", script]
         joined = replay.profile_process(cluster.pid, command=[*client, cluster.dsn])
         started = [
-            replay.profile_command(through_pg_ctl(cluster, script, 4)) for _ in range(int(runs))
+            replay.profile_command(through_pg_ctl(cluster, script, 4000)) for _ in range(int(runs))
         ]
         truth = joined.by_process[0].decompression
         print(HEADER)

@@ -14,7 +14,7 @@ _NO_NAME = re.compile(
 # An offset, a symbol's version, and the marks of the copies of a function that a compiler makes.
 _DECORATION = re.compile(
     r"(\s?\+\s?(0x[0-9a-f]+|\d+)(/0x[0-9a-f]+)?|@@.*"
-    r"|(\.(isra|constprop|part|cold|lto_priv|localalias|llvm)(\.\d+)?)+)+$"
+    r"|\.(isra|constprop|part|cold|lto_priv|localalias|llvm)(\.\d+)?)+$"
 )
 _BINARY = r"postgres|postmaster|[\w.+-]+\.(?:so[\d.]*|dylib|dll|exe)"
 _WITH_A_PLACE = [

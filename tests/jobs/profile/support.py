@@ -29,7 +29,7 @@ def tolerance(share, samples, bias):
     return bias + 4 * math.sqrt(share * (1 - share) / samples)
 
 
-def through_pg_ctl(cluster, script, seconds=1):
+def through_pg_ctl(cluster, script, transactions=1000):
     """Stop the cluster, and return a command that starts it, runs a script and stops it again."""
     if cluster.pid:
         cluster.stop()
@@ -45,8 +45,8 @@ def through_pg_ctl(cluster, script, seconds=1):
             [
                 cluster.installation.program("pgbench"),
                 "-n",
-                "-T",
-                seconds,
+                "-t",
+                transactions,
                 "-f",
                 script,
                 cluster.dsn,

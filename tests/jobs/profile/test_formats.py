@@ -145,3 +145,8 @@ def test_a_blank_frame_and_a_numbered_thread(tmp_path):
 def test_perf_script_without_symbols_is_unknown(tmp_path, sample):
     result = profile(tmp_path, sample * 500)
     assert (result.samples, result.decompression.share, result.fetching.share) == (500, None, None)
+
+
+def test_a_name_with_many_suffixes_is_read(tmp_path):
+    name = "f" + ".cold" * 200 + "!"  # A pattern with nested repeats would never finish on this.
+    assert profile(tmp_path, f"main;{name} 100").samples == 100
