@@ -79,6 +79,7 @@ class TableFacts:
     narrow_bytes: int = 0  # The stored bytes of variable length in all other rows.
     fixed_bytes: int = 0  # Of the columns of fixed length in one row, with their padding.
     shape_columns: list[ColumnSetting] = field(default_factory=list)
+    has_unread_columns: bool = False  # This role may not read some of `shape_columns`.
     # A uniform sample of the wide rows. Each has pg_column_size of each of `shape_columns`:
     # negative if the value is compressed, and 0 if it is null or may not be read.
     row_shapes: list[list[int]] = field(default_factory=list)

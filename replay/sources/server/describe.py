@@ -134,6 +134,7 @@ class Describer:
             narrow_bytes=round((counts.column_bytes.sum() - counts.wide_bytes) * counts.weight),
             fixed_bytes=_fixed_bytes(table),
             shape_columns=_settings(table),
+            has_unread_columns=not all(attribute.readable for attribute in table.varlenas),
             row_shapes=_row_shapes(table, counts),
         )
 

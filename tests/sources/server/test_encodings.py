@@ -20,6 +20,7 @@ NAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", NAMES)
 def test_names_and_values_of_any_bytes(cluster, tmp_path, encoding):
     database, (relation, typed, columns) = encoding.lower(), NAMES[encoding]

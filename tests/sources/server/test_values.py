@@ -106,6 +106,7 @@ def test_an_ordinary_role_rebuilds_the_same_bytes(cluster, tmp_path):
     assert ".words (60)" in rebuilt.summary.notes[-1]
 
 
+@pytest.mark.slow
 def test_the_whole_database_includes_catalogs_and_names_what_is_forbidden(cluster, tmp_path):
     frame = captured(tmp_path, cluster.dsn).to_pandas()
     statistics = frame[

@@ -32,6 +32,7 @@ _MOST_ROWS_IN_A_BATCH = 1000
 
 class Cost(NamedTuple):
     wal_bytes: float = 0
+    image_bytes: float = 0  # The part of the WAL that is images of old pages.
     bloat_bytes: float = 0  # Of the old versions, which VACUUM makes free for reuse.
     growth_bytes: float = 0  # Of the new versions, by which the files grow before any VACUUM.
     batch_rows: int = _MOST_ROWS_IN_A_BATCH
@@ -125,7 +126,8 @@ def estimate(
         + new_rows
         + rows * (_ROW_UPDATE + table.indexes * _INDEX_INSERT)
     )
-    if server.full_page_writes:
+    images = 0.0
+    if server.full_page_writes and table.is_logged:
         beside = sum(
             totals.stored_bytes
             for stored in others
@@ -134,10 +136,11 @@ def estimate(
         )
         toast_pages = old.toast_bytes + min(beside, old.external_count * PAGE_SIZE)
         ratio, other_images = _image_bytes(table, server, columns, old, rows)
-        wal += toast_pages * ratio + other_images
+        images = toast_pages * ratio + other_images
     written = new.external_bytes + new_rows
     return Cost(
-        wal_bytes=wal if table.is_logged else 0,
+        wal_bytes=wal + images if table.is_logged else 0,
+        image_bytes=images,
         bloat_bytes=old.toast_bytes + old.chunks * _CHUNK_INDEX_ENTRY + old_rows + index_entries,
         growth_bytes=new.toast_bytes + new.chunks * _CHUNK_INDEX_ENTRY + new_rows + index_entries,
         batch_rows=int(np.clip(_BATCH_BYTES * rows / written, 1, _MOST_ROWS_IN_A_BATCH)),

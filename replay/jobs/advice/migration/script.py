@@ -45,6 +45,12 @@ def _header(migration: Migration) -> Iterator[str]:
             f"{words.size(growth)}. VACUUM then makes the bloat free for new rows; only VACUUM "
             "FULL or pg_repack gives it back to the file system."
         )
+    if images := sum(table.cost.image_bytes for table in migration.tables):
+        yield _comment(
+            f"Of that WAL, {words.size(images)} is images of the old pages. A page that was "
+            "written since the last checkpoint needs none, so a table that was just loaded, or "
+            "just read for the first time, takes less."
+        )
     for table in migration.tables:
         for column, reason in table.left_out:
             name = f"{table_name(table.schema, table.table)}.{quoted(column)}"

@@ -257,6 +257,7 @@ def test_the_wal_and_the_bloat_are_as_expected(cluster, planned, psql, shape, im
     )
     migration = planned(method, "costed")
     size = "select pg_total_relation_size('costed')"
+    cluster.sql("checkpoint")  # With checksums, the capture's reads have logged pages already.
     start = cluster.insert_lsn()
     psql()
     wal, grown = cluster.insert_lsn() - start, cluster.value(size)
