@@ -54,6 +54,7 @@ TUNED = ["-O3", "-fno-inline"]
 # Without these, the classic compressor's speed varies by a fifth with where its byte loop lands.
 ALIGNED = ["-falign-functions=64", "-falign-loops=32", "-falign-jumps=32"]
 TUNING = dict.fromkeys(PER_PATH, TUNED) | {
+    "fast_decode": [*TUNED, "-falign-loops=64", "-falign-jumps=16"],
     "classic_decode": AS_POSTGRES,
     "classic_encode": [*AS_POSTGRES, *ALIGNED],
 }

@@ -33,7 +33,7 @@ from simd cimport (
 cdef enum:
     BATCH_INPUT = 4096
     BATCH_MATCHES = 1024
-    LANES = 16  # Arrays are padded by this much, as passes read whole vectors and look back.
+    LANES = 32  # Arrays are padded by this much, as passes read whole vectors and look back.
     SLOTS = LANES + BATCH_MATCHES + LANES
     NEAR = 64  # A source this close was only just stored, and loading it would have to wait.
     SPECIAL = 0x8000

@@ -13,6 +13,7 @@ from simd cimport load_u64
 
 cdef enum:
     NARROWEST_ROW = 16
+    ROW_ALIGNMENT = 8  # As in a page. The unaligned rows in WAL records gain nothing here.
 
 cdef struct RowGroup:
     uint8_t shape[32]  # All ones for the control byte and the tags.
@@ -33,7 +34,7 @@ cdef inline bint parse_row_group(const uint8_t *group, RowGroup *rows) noexcept 
             if width and width != tag_distance(group + at):
                 return False
             width = tag_distance(group + at)
-            if width < NARROWEST_ROW:
+            if width < NARROWEST_ROW or width % ROW_ALIGNMENT:
                 return False
             length = (group[at] & 15) + SHORTEST_MATCH
             tag_size = 3 if length == LONG_MATCH else 2

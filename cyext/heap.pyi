@@ -7,6 +7,7 @@ from typing_extensions import Buffer
 
 SIZE_BITS: int
 CHUNK_SIZE: int
+DATUM_OVERHEAD: int
 
 class FindKind(enum.IntEnum):
     CANDIDATE = ...

@@ -36,6 +36,8 @@ from wal_record cimport Cursor, take
 cpdef enum:
     SIZE_BITS = 0x3FFFFFFF  # Of the word that has a datum's size and its method.
     CHUNK_SIZE = 1996
+    # A datum pays 8 bytes of header, and must save more than the 2 that padding may cost.
+    DATUM_OVERHEAD = 8 + 2
 
 cdef enum:
     LZ4_LARGEST_RATIO = 255
@@ -85,7 +87,7 @@ def find_row():
 
 cdef inline bint could_be_compressed(uint32_t info, uint64_t stream_size) noexcept nogil:
     cdef uint64_t raw_size = info & SIZE_BITS
-    if stream_size + 8 + 2 >= raw_size:
+    if stream_size + DATUM_OVERHEAD >= raw_size:
         return False
     if info >> 30 == 0:
         return stream_size < raw_size * 75 // 100 and raw_size <= stream_size * PGLZ_LARGEST_RATIO

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from replay.cyext.heap import DATUM_OVERHEAD
 from replay.model.blobs import Array
 from replay.model.units import DATUM_KINDS, Kind, Units
 
@@ -12,8 +13,8 @@ def kept_compressed(units: Units, stream_sizes: Array) -> Array:
     """Which streams the server would store. A size of 0 or less is a refusal."""
     rows = units.rows
     has_hole = (rows["kind"] == Kind.page_image) & (rows["hole_length"] > 0)
-    # A datum pays 8 bytes of header, and must save more than the 2 that padding may cost.
-    overhead = np.where(np.isin(rows["kind"], DATUM_KINDS), 8 + 2, has_hole * HOLE_LENGTH_BYTES)
+    overhead = np.where(has_hole, HOLE_LENGTH_BYTES, 0)
+    overhead[np.isin(rows["kind"], DATUM_KINDS)] = DATUM_OVERHEAD
     return (stream_sizes > 0) & (stream_sizes + overhead < units.raw_sizes)
 
 

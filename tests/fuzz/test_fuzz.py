@@ -9,6 +9,8 @@ import pytest
 from replay.system import processes
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 RUNS = int(os.environ.get("REPLAY_FUZZ_RUNS", "400"))
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
