@@ -19,9 +19,9 @@ SIZE_CLASSES = len(SIZE_EDGES) + 1
 
 _COST_OF_A_ROW = 128  # So that tiny units cannot outgrow the budget by their rows.
 _SLACK = 1.125  # The sample is trimmed once it is this many times its budget.
-_FEWEST = 24
+_FEWEST_UNITS = 24  # A stratum may take four times its share to keep this many.
 
-_Name = tuple[Origin, int] | None  # A column and a class of sizes, or all that is not in one.
+_StratumName = tuple[Origin, int] | None  # A column and a class of sizes; None for the rest.
 
 
 def column_and_size(units: Units) -> Array:
@@ -89,7 +89,7 @@ class _Stratum:
         spent = np.cumsum(costs[order])
         # A few huge units get more room, since a handful represents nothing.
         within, stretched = map(int, spent.searchsorted([budget, 4 * budget], side="right"))
-        fitting = max(within, min(_FEWEST, stretched), 1)
+        fitting = max(within, min(_FEWEST_UNITS, stretched), 1)
         beyond = keys[order[fitting:]]
         beyond = beyond[beyond > keys[order[fitting - 1]]] if len(beyond) else beyond
         self.threshold = min(beyond[0], self.threshold) if len(beyond) else self.threshold
@@ -119,13 +119,13 @@ class Sampler:
         self._by_column = by_column
         self._others = 0
         self._heaviest = 1.0
-        self._strata: defaultdict[_Name, _Stratum] = defaultdict(_Stratum)
+        self._strata: defaultdict[_StratumName, _Stratum] = defaultdict(_Stratum)
 
-    def _shares(self) -> dict[_Name, int]:
+    def _shares(self) -> dict[_StratumName, int]:
         """What one stratum does not need goes to the others."""
         needs = {name: stratum.seen for name, stratum in self._strata.items()}
         half, images = self._budget // 2, needs.pop(None, 0)
-        shares: dict[_Name, int] = {None: max(half, self._budget - sum(needs.values()))}
+        shares: dict[_StratumName, int] = {None: max(half, self._budget - sum(needs.values()))}
         level = fair_level(list(needs.values()), max(half, self._budget - images))
         return shares | dict.fromkeys(needs, int(level))
 
@@ -160,7 +160,7 @@ class Sampler:
             stratum.trim(shares[name])
             units = stratum.units()
             weights = np.maximum(units.rows["weight"], 1 / stratum.threshold)
-            if name and stratum.threshold < np.inf:  # Among a few units, it is a rough guide.
+            if name and stratum.threshold < np.inf:  # The weights must give the known total.
                 weights = np.maximum(weights * stratum.raw_bytes / (weights @ units.raw_sizes), 1)
             units.rows["weight"] = weights
             kept.append(units)

@@ -180,7 +180,7 @@ class TableReader:
         sizes = self._measure(self._readable_tables())
         rounds = batching.rounds(sizes, batching.most_blocks(self._budget))
         shapes = int(np.clip(_SHAPES_IN_ALL // max(len(sizes), 1), *_SHAPES_OF_A_TABLE))
-        left = self._budget
+        left = self._budget  # One huge value can overdraw it, so each round is sure of a part.
         for index, groups in enumerate(rounds):
             budget = max(left, self._budget // len(rounds)) // (len(rounds) - index)
             census = Census(

@@ -29,8 +29,9 @@ SET row_security = off;  -- A policy gives an error, where it would otherwise hi
 
 
 def _comment(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    return textwrap.fill(printable, 100, initial_indent="-- ", subsequent_indent="-- ")
+    """A line break in a name must not end the comment."""
+    one_line = "".join(c if c.isprintable() else " " for c in text)
+    return textwrap.fill(one_line, 100, initial_indent="-- ", subsequent_indent="-- ")
 
 
 def _header(migration: Migration) -> Iterator[str]:
