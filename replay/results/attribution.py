@@ -10,18 +10,19 @@ PLANNER_STATISTICS = "planner statistics"
 class QueryCost(msgspec.Struct, kw_only=True):
     """One top-level statement, with its nested statements and its parallel workers.
 
-    Every share is a share of all the server's CPU time, and has a 95% interval.
+    Every share is a share of all the server's CPU time, and has a 95% interval. A share is None
+    where the whole profile's share of that activity is unknown.
     """
 
     query_id: int  # As in pg_stat_statements and pg_stat_activity.
     query: str | None  # Normalised, and without any literal. None if the text is not known.
     cpu_share: float
     cpu_interval: Interval
-    decompression_share: float
+    decompression_share: float | None
     decompression_interval: Interval
-    fetching_share: float
+    fetching_share: float | None
     fetching_interval: Interval
-    compression_share: float
+    compression_share: float | None
     compression_interval: Interval
     detoastings: int  # Reads of compressed or out-of-line values, without planner statistics.
     repeated: float  # The part of those that repeat one in the same execution.
@@ -29,7 +30,8 @@ class QueryCost(msgspec.Struct, kw_only=True):
 
     @property
     def toast_share(self) -> float:
-        return self.decompression_share + self.fetching_share + self.compression_share
+        shares = self.decompression_share, self.fetching_share, self.compression_share
+        return sum(share or 0.0 for share in shares)
 
 
 class Reads(msgspec.Struct, kw_only=True):

@@ -41,7 +41,8 @@ def headline(profile: ProfileResult) -> list[str]:
         )
         if top.repeated >= _MANY_REPEATS:
             sentences.append(f"{top.repeated:.0%} of its reads repeat an earlier one.")
-    if profile.by_table and profile.attribution:
+    reading = sum(found.share or 0 for found in (profile.decompression, profile.fetching) if found)
+    if reading and profile.by_table and profile.attribution:
         table = profile.by_table[0]
         if table.bytes >= profile.attribution.unplaced.bytes:
             sentences.append(f"Most bytes are read from {table.table}.")
@@ -95,7 +96,7 @@ def _repeats(shown: list[QueryCost]) -> list[Block]:
         f"#{number + 1}"
         for number, row in enumerate(shown)
         if row.repeated >= _MANY_REPEATS
-        and row.repeated * (row.decompression_share + row.fetching_share) >= _NOTABLE_SHARE
+        and row.repeated * (row.toast_share - (row.compression_share or 0)) >= _NOTABLE_SHARE
     ]
     if not repeating:
         return []

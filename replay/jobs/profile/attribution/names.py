@@ -108,10 +108,18 @@ class Names:
 
     def queries(self, query_ids: Collection[int]) -> dict[int, str]:
         """The extension shows all databases' statements, from any database that has it."""
+        remedy = (
+            "For their texts, add pg_stat_statements to shared_preload_libraries, and run "
+            "CREATE EXTENSION pg_stat_statements."
+        )
         for database in list(self._databases.values())[:_MOST_DATABASES_SEARCHED]:
             try:
                 texts = self._stored_texts(database, query_ids)
-            except ReplayError:  # We may not connect there, or the extension is not loaded.
+            except ReplayError:
+                remedy = (
+                    "For their texts, check that pg_stat_statements is loaded, and that this role "
+                    "can run SELECT query FROM pg_stat_statements in some database."
+                )
                 continue
             if texts is None:
                 continue
@@ -121,8 +129,5 @@ class Names:
                     "has succeeded, and another role's text only to members of pg_read_all_stats."
                 )
             return {query_id: without_literals(text) for query_id, text in texts.items()}
-        self._notes.append(
-            "Queries have only their ids. For their texts, add pg_stat_statements to "
-            "shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements."
-        )
+        self._notes.append(f"Queries have only their ids. {remedy}")
         return {}

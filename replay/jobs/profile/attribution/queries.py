@@ -13,7 +13,7 @@ from replay.jobs.profile.attribution.timeline import Timeline
 from replay.jobs.profile.share import wilson
 from replay.jobs.profile.stacks import KERNEL, Frame, Stack
 from replay.results.attribution import QueryCost
-from replay.results.profile import COMPRESSION, DECOMPRESSION, FETCHING
+from replay.results.profile import COMPRESSION, DECOMPRESSION, FETCHING, ProfileResult, Share
 
 UNKNOWN = 0  # In place of a query id. None stands for work outside any query.
 
@@ -61,7 +61,10 @@ def owners(analysis: Analysis, timeline: Timeline) -> list[int | None]:
 
 
 def by_query(
-    analysis: Analysis, sample_owners: Sequence[int | None], placed: Sequence[Placed]
+    profile: ProfileResult,
+    analysis: Analysis,
+    sample_owners: Sequence[int | None],
+    placed: Sequence[Placed],
 ) -> list[QueryCost]:
     """Without texts. The queries that spend most on TOAST come first, and then the busiest."""
     recording = analysis.recording
@@ -81,6 +84,9 @@ def by_query(
     for each in placed:
         reads[each.read.query_id].append(each)
 
+    def share(weight: int, of_all: Share | None) -> float | None:
+        return None if of_all is None or of_all.share is None else weight / all_weight
+
     def interval(weight: int, unseen_weight: int = 0) -> list[float]:
         low, high = wilson(weight / all_weight, recording.samples)
         return [low, min(high + unseen_weight / all_weight, 1)]
@@ -99,11 +105,11 @@ def by_query(
             query=None,
             cpu_share=spent.total() / all_weight,
             cpu_interval=interval(spent.total()),
-            decompression_share=spent[DECOMPRESSION] / all_weight,
+            decompression_share=share(spent[DECOMPRESSION], profile.decompression),
             decompression_interval=interval(spent[DECOMPRESSION], hidden[DECOMPRESSION]),
-            fetching_share=spent[FETCHING] / all_weight,
+            fetching_share=share(spent[FETCHING], profile.fetching),
             fetching_interval=interval(spent[FETCHING], hidden[FETCHING]),
-            compression_share=spent[COMPRESSION] / all_weight,
+            compression_share=share(spent[COMPRESSION], profile.compression),
             compression_interval=interval(spent[COMPRESSION], hidden[COMPRESSION]),
             detoastings=of_data.values,
             repeated=of_data.repeated,

@@ -45,7 +45,7 @@ def _access(probed: Access, offset: int, length: int, full_bytes: int) -> Access
 def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples) -> Iterator[Read]:
     records = np.concatenate([turn.reads for turn in seen.turns])
     statements = timeline.at(records["pid"], records["time"])
-    weights = scaling.weights(seen, timeline, samples, statements.query_ids)
+    weights = scaling.weights(seen, timeline, samples, statements)
     pages, callers = records["page"], records["caller"]
     by_planner = np.zeros(len(records), bool)
     for reader in seen.statistics_readers:

@@ -154,7 +154,7 @@ class Attributor:
             self._notes.append(f"There are no shares by query, because {reason}.")
             owners = [None if owner is None else queries.UNKNOWN for owner in owners]
         result.by_table = tables.by_table(placed)
-        result.by_query = queries.by_query(analysis, owners, placed)
+        result.by_query = queries.by_query(result, analysis, owners, placed)
         if server and result.by_query:
             texts = server.queries([row.query_id for row in result.by_query])
             for row in result.by_query:

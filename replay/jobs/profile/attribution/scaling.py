@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replay.jobs.profile.attribution.timeline import Timeline
+from replay.jobs.profile.attribution.timeline import Statements, Timeline
 from replay.jobs.profile.attribution.watcher import Observations, Turn
 from replay.model.blobs import Array
 
-# A few statements are a rough guide, but a better one than time if the probes slowed them much.
-_FEWEST_STATEMENTS, _FEWEST_IF_SLOWED, _MUCH_SLOWER = 30, 4, 1.3
+# A query that fits into a turn shows its reads for one run almost at once. A longer one needs many
+# runs, and until then time is the better guide.
+_FEWEST_RUNS_IF_SHORT, _FEWEST_RUNS = 3, 30
 _STEADYING_SAMPLES = 5  # So that a few samples, all in probes, do not give a huge factor.
 
 
@@ -29,7 +30,15 @@ def _turn_numbers(turns: Sequence[Turn], times: Array) -> Array:
     return np.where((latest >= 0) & (times < ends[latest]), latest, -1)
 
 
-def _by_statements(seen: Observations, timeline: Timeline, fewest: int) -> dict[int, float]:
+def _short_queries(seen: Observations, statements: Statements) -> set[int]:
+    """Those whose reads mostly belong to runs that began in the same turn."""
+    turn_starts = np.repeat([t.start for t in seen.turns], [len(t.reads) for t in seen.turns])
+    began_in_turn = statements.executions >= turn_starts
+    query_ids, groups = np.unique(statements.query_ids, return_inverse=True)
+    return set(query_ids[np.bincount(groups, began_in_turn) > np.bincount(groups) / 2].tolist())
+
+
+def _by_statements(seen: Observations, timeline: Timeline, short: set[int]) -> dict[int, float]:
     """For each frequent query, how many times it began for each time that it began in a turn."""
     ran, ran_in_turns = Counter[int](), Counter[int]()
     for records in timeline.batches():
@@ -42,7 +51,7 @@ def _by_statements(seen: Observations, timeline: Timeline, fewest: int) -> dict[
     return {
         query_id: ran[query_id] / count
         for query_id, count in ran_in_turns.items()
-        if query_id and count >= fewest
+        if query_id and count >= (_FEWEST_RUNS_IF_SHORT if query_id in short else _FEWEST_RUNS)
     }
 
 
@@ -55,9 +64,9 @@ def _slowdown(seen: Observations, samples: ProbeSamples) -> float:
 
 
 def weights(
-    seen: Observations, timeline: Timeline, samples: ProbeSamples, query_ids: Array
+    seen: Observations, timeline: Timeline, samples: ProbeSamples, statements: Statements
 ) -> Array:
-    """For the reads of all turns, which these queries made.
+    """For the reads of all turns, which these statements made.
 
     Scaling by time alone would count too few, because the probes slow the server during a turn.
     """
@@ -65,7 +74,6 @@ def weights(
     represented_seconds = sum(turn.weight * (turn.end - turn.start) for turn in seen.turns) / 1e9
     by_time = np.repeat([t.weight for t in seen.turns], [len(t.reads) for t in seen.turns])
     scaled: Array = by_time * seen.seconds / represented_seconds * slowdown
-    fewest = _FEWEST_IF_SLOWED if slowdown > _MUCH_SLOWER else _FEWEST_STATEMENTS
-    by_query = _by_statements(seen, timeline, fewest)
-    pairs = zip(query_ids.tolist(), scaled.tolist(), strict=True)
+    by_query = _by_statements(seen, timeline, _short_queries(seen, statements))
+    pairs = zip(statements.query_ids.tolist(), scaled.tolist(), strict=True)
     return np.array([by_query.get(query_id, weight) for query_id, weight in pairs])

@@ -17,7 +17,7 @@ class Statements(NamedTuple):
     """One entry for each moment that was asked about."""
 
     query_ids: Array  # 0 where there is none, or it is unknown.
-    executions: Array  # Equal within one execution in one process. 0 before a process's first.
+    executions: Array  # When each began, which tells them apart. 0 before a process's first.
 
 
 class Timeline:
@@ -57,5 +57,5 @@ class Timeline:
             latest = order[before]
             applies = (before >= 0) & (records["pid"][latest] == pids)
             found.query_ids[applies] = records["query_id"][latest[applies]]
-            found.executions[applies] = keys[latest[applies]]
+            found.executions[applies] = records["since"][latest[applies]]
         return found

@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.jobs.profile.attribution import timeline
+from replay.jobs.profile.analysis import Analysis
+from replay.jobs.profile.attribution import queries, timeline
 from replay.jobs.profile.attribution.binary import cheapest_site
 from replay.jobs.profile.attribution.literals import without_literals
 from replay.jobs.profile.attribution.pacing import Pacer
 from replay.jobs.profile.attribution.records import STATEMENT
+from replay.jobs.profile.result import profile_result
+from replay.jobs.profile.stacks import Frame, Recording, Sample, Stack
 
 
 @pytest.mark.parametrize(
@@ -95,3 +98,13 @@ def test_few_hits_are_all_counted_and_many_cost_a_bounded_time():
 def test_bursts_are_not_overcounted():
     estimates = [simulate(seed, lambda turn: 20_000 * (turn % 37 < 4))[0] for seed in range(100)]
     assert np.mean(estimates) == pytest.approx(108 * 20_000, rel=0.1)
+
+
+def test_a_query_has_no_share_where_the_whole_profile_has_none():
+    recording = Recording("perf", "CPU time")
+    unnamed = Stack(7, "postgres", (Frame("", "postgres"),))
+    recording.replace_timeline(Sample(time, unnamed, 1) for time in range(200))
+    profile = profile_result(recording, "process")
+    (row,) = queries.by_query(profile, Analysis(recording), [5] * 200, [])
+    assert (row.cpu_share, row.decompression_share, row.fetching_share) == (1, None, None)
+    assert row.decompression_interval == [0, 1]

@@ -99,6 +99,5 @@ def test_a_saved_profile_is_reported_with_its_tables(profile, tmp_path):
     saved.save(profile, tmp_path / "result.json")
     cli("report", tmp_path / "result.json", "-o", tmp_path / "report.md")
     printed = " ".join((tmp_path / "report.md").read_text().split())
-    assert 'Most bytes are read from public."Wide one".' in printed
     assert "The table is unknown for 7 values (41.0 KiB)." in printed
     assert "| elsewhere | public.parts | body | 1 |" in printed
