@@ -2,9 +2,7 @@
 
 import gc
 import importlib
-import itertools
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,17 +49,6 @@ def _with_command_first(arguments: list[str]) -> list[str]:
     return ["bench", *arguments]
 
 
-def _refuse_stray_password(arguments: Sequence[str]) -> None:
-    """An error would quote it as a missing file or as an extra argument."""
-    others = [
-        argument
-        for before, argument in itertools.pairwise(["", *arguments])
-        if before != "--dsn" and not argument.startswith("--dsn=")
-    ]
-    if re.search(r"(?i)(^|\s)(pg|ssl)?password\s*=|postgres(ql)?:/.*@", " ".join(others)):
-        _fail("a connection string must follow --dsn, and be quoted as one argument", 2)
-
-
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -85,7 +72,6 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if arguments[:1] == ["profile"] and "--" in arguments:  # Click would drop the separator.
         at = arguments.index("--")
         arguments, after_dashes = arguments[:at], arguments[at + 1 :]
-    _refuse_stray_password(arguments)
     for ending in _ENDING:
         if signal.getsignal(ending) != signal.SIG_IGN or ending != signal.SIGHUP:
             signal.signal(ending, _interrupt)

@@ -17,6 +17,7 @@ from replay.system import janitor
 from replay.system.files import StrPath
 
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # Its idle threads spin, and we need none.
+STDERR = 2  # The descriptor, since sys.stderr may be missing, or no file at all.
 
 
 def python_module(name: str) -> list[str]:

@@ -40,7 +40,7 @@ def test_the_manual_names_every_option(name):
 )
 def test_a_misplaced_password_is_not_echoed(arguments):
     said = cli(*arguments, status=2).stderr
-    assert "must follow --dsn" in said and "hunter2" not in said
+    assert "after --dsn, in quotes" in said and "hunter2" not in said
 
 
 def test_a_command_wins_over_a_file_of_its_name(tmp_path):

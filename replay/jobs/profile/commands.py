@@ -7,7 +7,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 
 from replay.errors import ReplayError
@@ -46,7 +45,7 @@ def running(command: Command, *, held: bool = False) -> Iterator[subprocess.Pope
         processes.held(command) if held else command,
         stop=signal.SIGTERM,
         stdin=subprocess.PIPE if held else subprocess.DEVNULL,
-        stdout=sys.__stderr__,  # So that our stdout stays one document.
+        stdout=processes.STDERR,  # So that our stdout stays one document.
     ) as child:
         yield child
 

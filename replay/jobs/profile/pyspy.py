@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -83,7 +82,7 @@ def launched(command: Sequence[StrPath], whose: str, seconds: float | None) -> R
         status = folder / "status"
         launcher = [*_LAUNCHER, status, *command]
         spying = [*_record_command(folder / "stacks"), "--subprocesses", "--", *launcher]
-        with processes.child(spying, stdout=sys.__stderr__) as spy:
+        with processes.child(spying, stdout=processes.STDERR) as spy:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 spy.wait(seconds)
             stopped = spy.poll() is None
