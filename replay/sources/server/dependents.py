@@ -12,6 +12,7 @@ _PASSES_THROUGH = re.compile(
     r"\{(COALESCEEXPR|CASEEXPR|NULLIFEXPR|MINMAXEXPR|ROWEXPR)"
     r"|(^\(|\} )(\{(RELABELTYPE|COLLATEEXPR|COERCETODOMAIN) :arg )+\{VAR"
 )
+_HAVE_SHORT_KEYS = (3614, 3802)  # tsvector and jsonb, whose GIN keys fit even uncompressed.
 _SCHEMAS_IN_PUBLICATIONS = 150000
 _NO_SCHEMA_PUBLICATIONS = b"(select 0::oid, 0::oid where false) as none(pnpubid, pnnspid)"
 
@@ -32,16 +33,19 @@ class Dependents:
         self.indexes: Counter[int] = Counter()
         self.rows_fetched: Counter[int] = Counter()  # Through the table's indexes.
         self._read_indexes(connection, tables)
+        self._read_copies(connection, tables)
         self._read_hazards(connection, tables, version)
 
     def _read_indexes(self, connection: Connection, tables: Mapping[int, Table]) -> None:
         rows = connection.execute(sql_file(__package__, "indexes.sql"), [list(tables)]).fetchall()
-        for oid, name, is_btree, columns, types, computes_varlena, expressions, fetched in rows:
-            table = tables[oid]
+        for oid, name, method, columns, packs, computes_varlena, expressions, fetched in rows:
+            table, is_btree, is_gin = tables[oid], method == "btree", method == "gin"
             self.indexes[oid] += 1
             self.rows_fetched[oid] += fetched
-            for number, held_type in zip(columns, types, strict=True):
-                if number > 0 and (is_btree or held_type == table.attributes[number - 1].type_oid):
+            # An index compresses what it keeps of a column by that column's method.
+            for number, is_packed in zip(columns, packs, strict=True):
+                is_split = is_gin and table.attributes[number - 1].type_oid in _HAVE_SHORT_KEYS
+                if number > 0 and is_packed and not is_split:
                     self.stored_in_index.setdefault((oid, number), name)
             if not computes_varlena:
                 continue
@@ -50,6 +54,11 @@ class Dependents:
                     self.stored_in_index.setdefault((oid, number), name)
                 elif is_btree:
                     self.computed_in_index.setdefault((oid, number), name)
+
+    def _read_copies(self, connection: Connection, tables: Mapping[int, Table]) -> None:
+        query = sql_file(__package__, "copied_into_indexes.sql")
+        for oid, number, holder in connection.execute(query, [list(tables)]).fetchall():
+            self.stored_in_index.setdefault((oid, number), holder)
 
     def _read_hazards(
         self, connection: Connection, tables: Mapping[int, Table], version: int
