@@ -1,5 +1,6 @@
 -- Why an UPDATE may do more than store a value again: a table, some of its columns (or null for
--- all), and the reason. A publication of a partitioned table covers its partitions.
+-- all), and the reason. A publication of a partitioned table covers its partitions. The triggers of
+-- keys are known by their index, since PostgreSQL 14 calls those of partitions internal as well.
 with recursive lineage(relid, above) as (
     select oid, oid from pg_class where oid in (select unnest(%(tables)s::oid[]))
     union
@@ -18,7 +19,7 @@ with recursive lineage(relid, above) as (
     select tgrelid, case when cardinality(tgattr::int2[]) > 0 then tgattr::int2[] end,
            format('an UPDATE fires the trigger %%I', tgname)
       from pg_trigger
-     where not tgisinternal and tgenabled in ('O', 'A') and tgtype & 16 <> 0 and tgconstrindid = 0
+     where tgenabled in ('O', 'A') and tgtype & 16 <> 0 and tgconstrindid = 0
     union all
     select ev_class, null, format('an UPDATE is changed by the rule %%I', rulename)
       from pg_rewrite where ev_type = '2' and ev_enabled in ('O', 'A')

@@ -17,7 +17,7 @@ BEGIN
     -- The table may have changed since this script was written.
     SELECT reason INTO obstacle FROM (
         SELECT format('an UPDATE fires the trigger %I', tgname) FROM pg_trigger
-         WHERE tgrelid = target AND NOT tgisinternal AND tgconstrindid = 0
+         WHERE tgrelid = target AND tgconstrindid = 0
            AND tgenabled IN ('O', 'A') AND tgtype & 16 <> 0
            AND (cardinality(tgattr::int2[]) = 0 OR EXISTS (
                 SELECT FROM pg_attribute
