@@ -33,7 +33,6 @@ class ColumnFacts:
     from_blocks: bool  # The table was too large to count whole, so blocks of it were sampled.
     storage: str = ""  # As in ColumnSetting; empty if unknown.
     has_own_method: bool = False
-    type_name: str = ""
     is_array: bool = False  # A domain over an array is not one.
     sliced: bool = False  # Text or bytea, of which substr() can fetch a prefix.
     stored_in_index: str | None = None  # An index that holds the values as they are stored.
@@ -58,12 +57,14 @@ class TableFacts:
     table: str
     is_materialized_view: bool = False
     root: tuple[str, str] | None = None  # Schema and name of the topmost partitioned table.
-    may_alter: bool = False  # This role owns it, or is a superuser.
+    root_relation: str | None = None  # The same, spelled like `relation`.
+    owner: str = ""
     is_logged: bool = True
     rows: int = 0
     heap_bytes: int = 0
     toast_bytes: int = 0  # With the TOAST table's index.
     index_bytes: int = 0
+    gin_bytes: int = 0  # The part of that in GIN indexes.
     indexes: int = 0
     fillfactor: int = 100
     tuple_target: int = 0  # The option toast_tuple_target; 0 if it is not set.
@@ -72,7 +73,6 @@ class TableFacts:
     rows_written: int = 0
     chunks_read: int = 0
     chunks_written: int = 0
-    blocks_read: int = 0  # Of the heap and the TOAST table, from the cache or not.
     # A wide row has a large value, or over 2,000 bytes of variable length. No setting changes the
     # other rows, so only their total is kept.
     wide_rows: int = 0
@@ -92,6 +92,7 @@ class PartitionedTable:
     schema: str
     table: str
     columns: list[ColumnSetting]
+    owner: str = ""
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,8 @@ class ServerFacts:
     encoding: str
     role: str
     is_superuser: bool
-    owns_database: bool
     methods: list[str]  # That the server has.
     default_method: str
     wal_compression: str  # off, pglz, lz4 or zstd
     full_page_writes: bool
-    checkpoint_seconds: int
     partitioned_tables: list[PartitionedTable] = field(default_factory=list)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
+from replay.results import words
 from replay.results.advise_recommendation import Recommendation
 from replay.results.advise_wal import WalAdvice
 from replay.results.base import Count, Interval, Positive, Result, plain
@@ -16,6 +17,13 @@ Seconds = Annotated[float, Meta(ge=0)]
 def method_name(method: str) -> str:
     """As a DBA knows it."""
     return "STORAGE EXTERNAL" if method == "none" else method
+
+
+def rough_migration(tables: Sequence[str]) -> str:
+    return (
+        f"The WAL of the rewrite is only a rough figure for {words.listed(tables)}. A GIN index "
+        "there takes every key of a rewritten row again, and can write most of it."
+    )
 
 
 class Outcome(Struct, kw_only=True):
@@ -85,8 +93,17 @@ class TableAdvice(Struct, kw_only=True):
     written_bytes: Count
     migration_wal_bytes: Count
     migration_bloat_bytes: Count
+    migration_growth_bytes: Count  # Of the files, if no VACUUM runs meanwhile.
+    migration_is_rough: bool  # GIN indexes write much of its WAL.
     not_rewritten: dict[str, str]  # By column: why the migration leaves its old values alone.
     columns: list[ColumnAdvice]
+
+
+class CodecTime(Struct, kw_only=True):
+    """For each value once, in the columns that change to a codec."""
+
+    read_seconds: Seconds
+    write_seconds: Seconds
 
 
 class Total(Struct, kw_only=True):
@@ -94,9 +111,9 @@ class Total(Struct, kw_only=True):
     after: DiskSize
     migration_wal_bytes: Count
     migration_bloat_bytes: Count
-    # The codec's time for the columns that change, as a multiple of today's. None if that is 0.
-    read_time_ratio: Seconds | None
-    write_time_ratio: Seconds | None
+    migration_growth_bytes: Count
+    codec_now: CodecTime
+    codec_after: CodecTime
 
 
 class Projected(Struct, kw_only=True):

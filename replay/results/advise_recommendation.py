@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+# Other sessions queue behind an ALTER TABLE that waits for its lock, so it gives up soon.
+LOCK_TIMEOUT = "SET lock_timeout = '3s';"
+
 
 class Recommendation(msgspec.Struct, frozen=True):
     """Every text is one or more whole sentences."""

@@ -10,14 +10,17 @@ from replay.results.advise import (
     Projection,
     TableAdvice,
     method_name,
+    rough_migration,
 )
-from replay.results.advise_recommendation import Recommendation
+from replay.results.advise_recommendation import LOCK_TIMEOUT, Recommendation
 from replay.results.document import Block, Chart, Code, Column, Document, Point, Section, Table
 
 _SHOWN_TABLES = 10
 _SHOWN_COLUMNS = 20
 _SHOWN_REASONS = 8
 _SHOWN_STATEMENTS = 10
+_FOLDED_REASONS = 100
+_FOLDED_STATEMENTS = 200
 
 
 def _change_to(table: TableAdvice) -> str:
@@ -38,7 +41,8 @@ def _plan(tables: Sequence[TableAdvice], since: str | None) -> Table:
     if rest:
         groups.append(list(rest))
         names.append(words.counted(len(rest), "more table"))
-        changes.append(f"{sum(bool(table.changes) for table in rest):,} change")
+        changing = sum(bool(table.changes) for table in rest)
+        changes.append(f"in {changing:,} of them" if changing else "no change")
     if len(tables) > 1:
         groups.append(list(tables))
         names.append("total")
@@ -55,14 +59,24 @@ def _plan(tables: Sequence[TableAdvice], since: str | None) -> Table:
     )
 
 
+def _alters(advice: AdviseResult) -> list[str]:
+    return [line for each in advice.recommendations if each.table for line in each.sql]
+
+
+def _every_alter(advice: AdviseResult) -> list[Block]:
+    alters = _alters(advice)
+    fits = _SHOWN_STATEMENTS < len(alters) <= _FOLDED_STATEMENTS
+    return [Code("\n".join([LOCK_TIMEOUT, *alters]))] if fits else []
+
+
 def _sql(advice: AdviseResult) -> list[Block]:
     changes = [each for each in advice.recommendations if each.change_to]
-    on_columns = [line for each in changes if each.table for line in each.sql]
+    on_columns = _alters(advice)
     shown = on_columns[:_SHOWN_STATEMENTS]
     if len(on_columns) > len(shown):
-        shown.append(f"-- The script of --sql FILE has {len(on_columns) - len(shown):,} more.")
-    if shown:  # An ALTER that waits for its lock makes all other queries on the table wait too.
-        shown.insert(0, "SET lock_timeout = '2s';")
+        shown.append(f"-- This is only the start: --sql FILE writes all {len(on_columns):,}.")
+    if shown:
+        shown.insert(0, LOCK_TIMEOUT)
     scripts = [shown, *(each.sql for each in changes if not each.table)]
     blocks: list[Block] = [Code("\n".join(lines)) for lines in scripts if lines]
     if blocks:
@@ -89,20 +103,23 @@ def _verdict(each: Recommendation) -> str:
     return f"{each.subject}: {verdict}. {reason}"
 
 
-def _reasons(advice: AdviseResult) -> list[Block]:
+def _reasons(advice: AdviseResult) -> tuple[list[Block], list[Block]]:
+    """The first few of each sort, and the rest."""
     columns = [each for each in advice.recommendations if each.table]
-    changing = [each for each in columns if each.change_to][:_SHOWN_REASONS]
-    staying = [each for each in columns if not each.change_to][:_SHOWN_REASONS]
-    others = [each for each in advice.recommendations if not each.table]
-    blocks: list[Block] = [_verdict(each) for each in (*changing, *others, *staying)]
-    if hidden := len(columns) - len(changing) - len(staying):
-        blocks.append(f"--json has the reasons for {words.counted(hidden, 'more column')}.")
+    changing = [_verdict(each) for each in columns if each.change_to]
+    staying = [_verdict(each) for each in columns if not each.change_to]
+    others = [_verdict(each) for each in advice.recommendations if not each.table]
     kept = [
         f"The script does not rewrite the old values of {table.table}.{column}: {reason}."
         for table in advice.tables
         for column, reason in table.not_rewritten.items()
     ]
-    return [*blocks, *kept[:_SHOWN_REASONS]]
+    sorts = (changing, others, kept, staying)
+    first: list[Block] = [reason for sort in sorts for reason in sort[:_SHOWN_REASONS]]
+    rest: list[Block] = [reason for sort in sorts for reason in sort[_SHOWN_REASONS:]]
+    if len(rest) > _FOLDED_REASONS:
+        rest[_FOLDED_REASONS:] = [f"--json has {len(rest) - _FOLDED_REASONS:,} more."]
+    return first, rest
 
 
 def _sizes_by_method(tables: Sequence[TableAdvice]) -> list[Block]:
@@ -199,8 +216,11 @@ def _details(advice: AdviseResult) -> list[Section]:
     has_plan = bool(advice.tables)
     columns = [column for table in advice.tables for column in table.columns] or advice.columns
     projection = _projection(advice.projection) if advice.projection else []
+    reasons, more_reasons = _reasons(advice)
     sections = [
-        Section("Reasons", _reasons(advice)),
+        Section("Reasons", reasons),
+        Section("More reasons", more_reasons, in_terminal=False),
+        Section("Every ALTER TABLE", _every_alter(advice), in_terminal=False),
         Section("Projection from the profile", projection),
         Section("WAL under each setting", advise_wal.blocks(advice.wal) if advice.wal else []),
         Section(
@@ -222,6 +242,8 @@ def document(advice: AdviseResult) -> Document:
             f"The size after is rough for {words.listed(rough)}. It depends on smaller values that "
             "are not compressed today, and so were not sampled. `replay trial` measures it."
         )
+    if rough := [table.table for table in advice.tables if table.migration_is_rough]:
+        blocks.append(rough_migration(rough))
     blocks += [*_sql(advice), *_details(advice)]
     return Document(
         f"Compression advice for {advice.database}" if advice.database else "Compression advice",

@@ -1,19 +1,24 @@
 """The first screen of the advice: what to do, and its benefit, cost and risk."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from replay.results import words
-from replay.results.advise import AdviseResult, TableAdvice, Total, method_name
+from replay.results.advise import AdviseResult, CodecTime, TableAdvice, Total, method_name
 from replay.results.advise_recommendation import Recommendation
 from replay.results.document import Fact
 
-_SHOWN_ACTIONS = 3
+_SHOWN_ACTIONS = 2
 _NOTABLE_BLOAT = 1.2
 
 
 def _setting(change: Recommendation) -> str:
     return f"{change.subject} to {method_name(change.change_to or '')}"
+
+
+def _not_rewritten(advice: AdviseResult) -> list[str]:
+    return [f"{table.table}.{name}" for table in advice.tables for name in table.not_rewritten]
 
 
 def answer(advice: AdviseResult) -> str:
@@ -23,9 +28,16 @@ def answer(advice: AdviseResult) -> str:
     if len(columns) > 2:
         tables = words.counted(len({each.table for each in columns}), "table")
         steps = [_setting(each) for each in changes if not each.table]
-        steps.append(f"the compression of {len(columns):,} columns in {tables}")
+        counts = Counter(method_name(each.change_to or "") for each in columns).most_common()
+        steps += [f"{words.counted(count, 'column')} to {method}" for method, count in counts]
+        steps[-1] += f", in {tables}"
     if steps:
         return f"Recommended: change {words.listed(steps)}."
+    if kept := _not_rewritten(advice):
+        return (
+            f"No setting needs to change, but the old values of {words.listed(kept, 2)} cannot be "
+            "rewritten safely."
+        )
     unsettled = [each.subject for each in advice.recommendations if not each.decided]
     if not unsettled:
         return "No change is worth making."
@@ -41,23 +53,16 @@ def _once_each(texts: Iterable[str]) -> str:
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
-def _time_change(ratio: float | None, purpose: str) -> str:
-    if ratio is None:
-        return f"some CPU to {purpose}, where it takes none today"
-    if not ratio:
-        return f"no CPU to {purpose}"
-    factor = max(ratio, 1 / ratio)
-    return f"{factor:.1f}x {'less' if ratio < 1 else 'more'} CPU to {purpose}"
+def _codec_times(now: CodecTime, after: CodecTime) -> str:
+    def against(new: float, old: float) -> str:
+        return f"{words.seconds(new)} in place of {words.seconds(old) if old else 'none'}"
 
-
-def _codec_times(total: Total) -> str:
-    if total.write_time_ratio == 0:
-        return "Writes to these columns no longer try to compress in vain."
-    if total.write_time_ratio is None:
-        return "Reading and writing these columns starts to cost the codec's CPU."
-    reading = _time_change(total.read_time_ratio, "read these columns")
-    writing = _time_change(total.write_time_ratio, "write them")
-    return f"It takes {reading} and {writing}. That is the codec's time alone, not a query's."
+    return (
+        f"Reading every large value of these columns once takes "
+        f"{against(after.read_seconds, now.read_seconds)}, and writing it "
+        f"{against(after.write_seconds, now.write_seconds)}. That is the codec's time alone, not "
+        "a query's."
+    )
 
 
 def _size_change(tables: Sequence[TableAdvice]) -> tuple[bool, str]:
@@ -65,8 +70,11 @@ def _size_change(tables: Sequence[TableAdvice]) -> tuple[bool, str]:
     now = sum(table.now.total_bytes for table in tables)
     after = sum(table.after.total_bytes for table in tables)
     reloaded = sum(table.reloaded.total_bytes for table in tables)
-    subject = "The table goes" if len(tables) == 1 else f"The {len(tables):,} tables go"
-    said = f"{subject} from {words.size(now)} to {words.size(after)} on disk."
+    subject = "table goes" if len(tables) == 1 else "tables go"
+    said = (
+        f"The rewritten {subject} from {words.size(now)} to {words.size(after)} on disk, once "
+        "VACUUM FULL or pg_repack has followed."
+    )
     if now > _NOTABLE_BLOAT * reloaded:
         said += f" Without any change, removing today's bloat would give {words.size(reloaded)}."
         return after <= reloaded, said
@@ -74,30 +82,40 @@ def _size_change(tables: Sequence[TableAdvice]) -> tuple[bool, str]:
 
 
 def _migration_cost(advice: AdviseResult, total: Total) -> Iterator[str]:
-    if total.migration_wal_bytes:
+    if total.migration_growth_bytes:
         yield (
-            f"Rewriting the old values writes about {words.size(total.migration_wal_bytes)} of WAL "
+            f"Rewriting the old values writes about {words.size(total.migration_wal_bytes)} of "
+            f"WAL, needs up to {words.size(total.migration_growth_bytes)} of free disk beside it, "
             f"and leaves about {words.size(total.migration_bloat_bytes)} of bloat for VACUUM."
         )
-    kept = [f"{table.table}.{name}" for table in advice.tables for name in table.not_rewritten]
-    if kept:
+    if kept := _not_rewritten(advice):
         yield f"The old values of {words.listed(kept, 2)} cannot be rewritten safely; see below."
+
+
+def _actions(columns: Sequence[Recommendation]) -> Iterator[str]:
+    for method in dict.fromkeys(each.change_to for each in columns):
+        alike = [each for each in columns if each.change_to == method]
+        if len(alike) <= _SHOWN_ACTIONS:
+            yield from (each.action for each in alike)
+        else:
+            tables = words.listed(list(dict.fromkeys(each.table or "" for each in alike)), 3)
+            yield f"Change {len(alike):,} columns to {method_name(method or '')}, in {tables}."
 
 
 def _for_tables(
     advice: AdviseResult, total: Total, columns: Sequence[Recommendation]
 ) -> Recommendation:
     """The changes to all columns, summed up as one."""
-    actions = [each.action for each in columns[:_SHOWN_ACTIONS]]
-    if rest := len(columns) - len(actions):
-        actions.append(f"Change {words.counted(rest, 'more column')}, as listed below.")
-    benefits, costs = list[str](), list[str]()
-    is_cheaper = total.write_time_ratio is not None and total.write_time_ratio < 1
-    (benefits if is_cheaper else costs).append(_codec_times(total))
+    benefits, costs = list[str](), list(_migration_cost(advice, total))
+    now, after = total.codec_now, total.codec_after
+    if after.write_seconds:
+        is_cheaper = after.write_seconds < now.write_seconds
+        (benefits if is_cheaper else costs).append(_codec_times(now, after))
+    if any(each.change_to == "none" for each in columns):
+        benefits.append("With STORAGE EXTERNAL, writes no longer try to compress in vain.")
     if rewritten := [table for table in advice.tables if table.after != table.now]:
         shrinks, said = _size_change(rewritten)
         (benefits if shrinks else costs).append(said)
-    costs += _migration_cost(advice, total)
     risks = [each.risk for each in columns]
     if any(each.sql for each in columns):
         risks.append("Each ALTER TABLE locks its table for a moment.")
@@ -105,7 +123,7 @@ def _for_tables(
         "the tables",
         None,
         "",
-        action=" ".join(actions),
+        action=" ".join(_actions(columns)),
         benefit=" ".join(benefits),
         cost=" ".join(costs) or "Stored values stay as they are, so nothing is rewritten.",
         risk=_once_each(risks),

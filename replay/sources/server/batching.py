@@ -15,6 +15,7 @@ _BLOCKS_IN_AN_EXTENT = 32
 _HEAP_BYTES_IN_A_ROUND = 1 << 30
 _SMALLEST_HEAP_SAMPLE = 256 << 20
 _END_OF_BLOCKS = 2**32 - 1
+_GIN = 2742
 
 Group = Sequence[Table]  # Tables with the same columns, which one statement can read together.
 
@@ -24,6 +25,7 @@ class DiskSize(NamedTuple):
     heap_bytes: int
     toast_bytes: int
     index_bytes: int
+    gin_bytes: int  # The part of that in GIN indexes.
 
 
 class Extent(NamedTuple):
@@ -49,14 +51,16 @@ def in_slices(tables: Sequence[Table], size: int) -> list[Sequence[Table]]:
 def measure(connection: Connection, tables: Sequence[Table]) -> dict[Table, DiskSize]:
     rows = connection.execute(
         "select pg_relation_size(heap), pg_table_size(heap), pg_indexes_size(heap),"
-        " pg_total_relation_size(nullif(toast, 0))"
+        " pg_total_relation_size(nullif(toast, 0)),"
+        " (select sum(pg_relation_size(indexrelid))::int8 from pg_index"
+        f"  join pg_class on oid = indexrelid where indrelid = heap and relam = {_GIN})"
         " from unnest(%s::oid[], %s::oid[]) as given(heap, toast)",
         [[table.oid for table in tables], [table.toast_oid for table in tables]],
     )
     sizes = {}
     for table, row in zip(tables, rows.fetchall(), strict=True):
-        main, whole, indexes, toast = (size or 0 for size in row)  # A dropped table has none.
-        sizes[table] = DiskSize(main // PAGE_SIZE, max(whole - toast, 0), toast, indexes)
+        main, whole, indexes, toast, gin = (size or 0 for size in row)  # A dropped table has none.
+        sizes[table] = DiskSize(main // PAGE_SIZE, max(whole - toast, 0), toast, indexes, gin)
     return sizes
 
 

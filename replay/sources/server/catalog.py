@@ -69,7 +69,7 @@ class Table:
     is_catalog: bool
     is_logged: bool
     is_heap: bool
-    may_alter: bool
+    owner: str
     hides_rows: bool
     toast_oid: int
     toast: str | None  # The TOAST table's name, if this role may read it.
@@ -80,7 +80,6 @@ class Table:
     rows_written: int
     chunks_read: int
     chunks_written: int
-    blocks_read: int
 
     @property
     def sql(self) -> str:

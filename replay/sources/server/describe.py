@@ -98,7 +98,6 @@ class Describer:
             from_blocks=counts.weight != 1,
             storage=attribute.storage,
             has_own_method=attribute.own_method is not None,
-            type_name=data_type.name,
             is_array=bool(data_type.element) and not data_type.base,
             sliced=data_type.sliced,
             stored_in_index=dependents.stored_in_index.get(key),
@@ -116,12 +115,14 @@ class Describer:
             table=table.name,
             is_materialized_view=table.kind == "m",
             root=None if root is table else (root.schema, root.name),
-            may_alter=table.may_alter,
+            root_relation=None if root is table else root.relation,
+            owner=table.owner,
             is_logged=table.is_logged,
             rows=round(counts.rows * counts.weight),
             heap_bytes=size.heap_bytes,
             toast_bytes=size.toast_bytes,
             index_bytes=size.index_bytes,
+            gin_bytes=size.gin_bytes,
             indexes=dependents.indexes[table.oid],
             fillfactor=table.option("fillfactor", 100),
             tuple_target=table.option("toast_tuple_target", 0),
@@ -129,7 +130,6 @@ class Describer:
             rows_written=table.rows_written,
             chunks_read=table.chunks_read,
             chunks_written=table.chunks_written,
-            blocks_read=table.blocks_read,
             wide_rows=round(counts.wide_rows * counts.weight),
             narrow_bytes=round((counts.column_bytes.sum() - counts.wide_bytes) * counts.weight),
             fixed_bytes=_fixed_bytes(table),
@@ -157,7 +157,7 @@ class Describer:
                 if attribute.name in names[self._root(table)]
             ]
         partitioned = [
-            PartitionedTable(table.schema, table.name, _settings(table))
+            PartitionedTable(table.schema, table.name, _settings(table), table.owner)
             for table in self.tables.values()
             if table in whole and self._root(table) in names
         ]

@@ -5,13 +5,10 @@ select current_database()::text as database,
        current_setting('server_encoding') as encoding,
        current_user::text as role,
        current_setting('is_superuser')::bool as is_superuser,
-       pg_has_role(d.datdba, 'usage') as owns_database,
        coalesce((select enumvals from pg_settings where name = 'default_toast_compression'),
                 '{pglz}') as methods,
        coalesce(current_setting('default_toast_compression', true), 'pglz') as default_method,
        replace(current_setting('wal_compression'), 'on', 'pglz') as wal_compression,
-       current_setting('full_page_writes')::bool as full_page_writes,
-       (select setting::int from pg_settings where name = 'checkpoint_timeout')
-           as checkpoint_seconds
+       current_setting('full_page_writes')::bool as full_page_writes
   from pg_database d
  where d.datname = current_database()

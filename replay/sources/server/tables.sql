@@ -4,7 +4,7 @@ select c.oid, format('%%I.%%I', n.nspname, c.relname) as relation,
        c.oid < 16384 as is_catalog,
        c.relpersistence = 'p' as is_logged,
        c.relam = 2 as is_heap,
-       pg_has_role(c.relowner, 'usage') as may_alter,
+       pg_get_userbyid(c.relowner)::text as owner,
        c.relrowsecurity and row_security_active(c.oid) as hides_rows,
        c.reltoastrelid as toast_oid,
        case when c.reltoastrelid <> 0 and has_schema_privilege('pg_toast', 'usage')
@@ -30,9 +30,7 @@ select c.oid, format('%%I.%%I', n.nspname, c.relname) as relation,
        pg_stat_get_tuples_returned(c.reltoastrelid) + pg_stat_get_tuples_fetched(c.reltoastrelid)
            + coalesce((select sum(pg_stat_get_tuples_fetched(indexrelid))::int8
                          from pg_index where indrelid = c.reltoastrelid), 0) as chunks_read,
-       pg_stat_get_tuples_inserted(c.reltoastrelid) as chunks_written,
-       pg_stat_get_blocks_fetched(c.oid) + pg_stat_get_blocks_fetched(c.reltoastrelid)
-           as blocks_read
+       pg_stat_get_tuples_inserted(c.reltoastrelid) as chunks_written
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
  where c.relkind in ('r', 'm', 'p') and c.relpersistence <> 't' and c.relispopulated
    and (c.relkind = 'p' or %(all)s or c.oid in (select unnest(%(chosen)s::oid[])))

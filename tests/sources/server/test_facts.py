@@ -50,7 +50,7 @@ def test_tables_with_their_empty_partitions(cluster, summary):
     full, empty = summary.tables
     assert (full.rows, full.wide_rows, empty.rows) == (30, 10, 0)
     assert (full.fillfactor, full.tuple_target, full.fixed_bytes, full.indexes) == (80, 2048, 9, 7)
-    assert (full.root, full.may_alter) == (("public", "orders"), False)
+    assert (full.root, full.owner) == (("public", "orders"), "postgres")
     size = cluster.value("select pg_total_relation_size('orders1')")
     assert full.heap_bytes + full.toast_bytes + full.index_bytes == size
     sizes = ", ".join(f"-pg_column_size({name})" for name in "abcdefg")

@@ -26,6 +26,13 @@ _POINTER = 18
 # What wal_compression typically leaves of a page of compressed values, and of any other page.
 _IMAGE_RATIOS = {"off": (1, 1), "pglz": (1, 0.5), "lz4": (0.95, 0.5), "zstd": (0.8, 0.35)}
 
+# A GIN index takes all keys of a row again. They wait in a list, and are merged when that is full.
+# These are multiples of the part of the index that the rewritten rows have, as measured on jsonb.
+_GIN_LIST_BYTES = 4 << 20
+_GIN_LISTED = 0.7
+_GIN_MERGED = 2.7
+_NOTABLE_GIN_PART = 0.1
+
 _BATCH_BYTES = 8 << 20
 _MOST_ROWS_IN_A_BATCH = 1000
 
@@ -36,6 +43,7 @@ class Cost(NamedTuple):
     bloat_bytes: float = 0  # Of the old versions, which VACUUM makes free for reuse.
     growth_bytes: float = 0  # Of the new versions, by which the files grow before any VACUUM.
     batch_rows: int = _MOST_ROWS_IN_A_BATCH
+    is_rough: bool = False  # GIN indexes write much of the WAL, and only their size is known.
 
 
 @dataclass
@@ -104,8 +112,16 @@ def _image_bytes(
     of_values = packed * share + loose * (1 - share)
     heap = min(table.rows * _mean_row_bytes(table), table.heap_bytes, rows * PAGE_SIZE)
     in_heap = min(old.inline_bytes, heap)
-    indexes = min(table.index_bytes, rows * table.indexes * PAGE_SIZE)
+    indexes = min(table.index_bytes - table.gin_bytes, rows * table.indexes * PAGE_SIZE)
     return of_values, in_heap * of_values + (heap - in_heap + indexes) * loose
+
+
+def _gin_cost(gin_bytes: float) -> tuple[float, float]:
+    """The WAL, page images included, and the growth of the indexes."""
+    listed = _GIN_LISTED * gin_bytes
+    keys = gin_bytes - _GIN_LIST_BYTES / 2  # The size of an index includes its list.
+    merged = _GIN_MERGED * keys if gin_bytes > _GIN_LIST_BYTES else 0
+    return listed + merged, min(listed, _GIN_LIST_BYTES)
 
 
 def estimate(
@@ -118,9 +134,12 @@ def estimate(
         return Cost()
     old_rows = rows * _mean_row_bytes(table)
     new_rows = max(old_rows - old.in_row_bytes, rows * _ROW_HEADER) + new.in_row_bytes
-    index_entries = table.index_bytes * rows / max(table.rows, 1)
+    part = rows / max(table.rows, 1)
+    gin_wal, gin_growth = _gin_cost(part * table.gin_bytes)
+    index_entries = part * (table.index_bytes - table.gin_bytes) + gin_growth
     wal = (
         new.external_bytes
+        + gin_wal
         + new.chunks * (_CHUNK_INSERT + _INDEX_INSERT)
         + old.chunks * _CHUNK_DELETE
         + new_rows
@@ -144,4 +163,5 @@ def estimate(
         bloat_bytes=old.toast_bytes + old.chunks * _CHUNK_INDEX_ENTRY + old_rows + index_entries,
         growth_bytes=new.toast_bytes + new.chunks * _CHUNK_INDEX_ENTRY + new_rows + index_entries,
         batch_rows=int(np.clip(_BATCH_BYTES * rows / written, 1, _MOST_ROWS_IN_A_BATCH)),
+        is_rough=table.is_logged and table.gin_bytes * part > _NOTABLE_GIN_PART * (wal - gin_wal),
     )

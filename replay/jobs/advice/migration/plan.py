@@ -9,7 +9,13 @@ from replay.jobs.advice.migration.change import Change
 from replay.jobs.advice.migration.estimate import ColumnWork, Cost, estimate
 from replay.jobs.advice.migration.rewrite import Rewrite, Stored
 from replay.jobs.advice.statements import alter_clauses, quoted
-from replay.model.server_facts import ColumnFacts, ColumnSetting, ServerFacts, TableFacts
+from replay.model.server_facts import (
+    ColumnFacts,
+    ColumnSetting,
+    PartitionedTable,
+    ServerFacts,
+    TableFacts,
+)
 from replay.model.summary import Summary
 from replay.model.units import Origin
 
@@ -30,6 +36,7 @@ class TablePlan:
     relation: str
     schema: str
     table: str
+    owner: str
     forward: Steps = field(default_factory=Steps)
     backward: Steps = field(default_factory=Steps)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # Columns, with the reason.
@@ -50,6 +57,10 @@ class Migration:
     parents: list[TablePlan]  # Partitioned tables, whose new partitions take over their settings.
     tables: list[TablePlan]
     extra_sql: Sequence[str]
+
+    @property
+    def owners(self) -> list[str]:
+        return sorted({table.owner for table in (*self.parents, *self.tables)})
 
     @property
     def wal_bytes(self) -> float:
@@ -83,7 +94,8 @@ def _table_plan(
     stored: Mapping[Origin, Stored],
 ) -> TablePlan:
     first = changes[0].column
-    plan, work = TablePlan(first.relation, first.schema, first.table), []
+    plan = TablePlan(first.relation, first.schema, first.table, table.owner if table else "")
+    work = []
     for change in changes:
         column, restoring = change.column, []
         if change.alter:
@@ -118,19 +130,20 @@ def _parent_plans(changes: Sequence[Change], summary: Summary) -> list[TablePlan
         for schema, table in column.parents:
             members[schema, table, column.column].append(column)
     server = summary.server
-    settings = {(t.schema, t.table): t.columns for t in server.partitioned_tables} if server else {}
+    known = {(t.schema, t.table): t for t in server.partitioned_tables} if server else {}
     plans: dict[tuple[str, str], TablePlan] = {}
     for (schema, table, _), columns in members.items():
         method, *others = {planned.get(column.origin) for column in columns}
         if method is None or others:
             continue
-        column = columns[0]
-        setting = _setting(settings.get((schema, table), []), column)
+        column, parent = columns[0], known.get((schema, table), PartitionedTable(schema, table, []))
+        setting = _setting(parent.columns, column)
         if server and setting:
             own = setting.own_method or server.default_method
             column = replace(column, method=own if setting.storage in "xm" else "none")
         if column.method != method:
-            plan = plans.setdefault((schema, table), TablePlan(f"{schema}.{table}", schema, table))
+            new = TablePlan(f"{schema}.{table}", schema, table, parent.owner)
+            plan = plans.setdefault((schema, table), new)
             plan.forward.clauses += alter_clauses(column, method)
             plan.backward.clauses += _restoring(column, setting, method)
     return list(plans.values())

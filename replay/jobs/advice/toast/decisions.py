@@ -33,8 +33,12 @@ class Decision:
         return not self.obstacle and self.best != self.subject.facts.method
 
     @property
-    def rewrites(self) -> bool:
+    def has_old_values(self) -> bool:
         return not self.obstacle and self.old_part > 0
+
+    @property
+    def rewrites(self) -> bool:
+        return self.has_old_values and not self.subject.facts.update_hazard
 
     @property
     def old_method(self) -> str:
@@ -144,6 +148,6 @@ def obstacle_to(subject: Subject, method: str, workload: Workload) -> Obstacle |
 def decide(subject: Subject, workload: Workload) -> Decision:
     best = choice.best_method(subject.prediction, subject.facts.method, subject.facts.methods)
     wished = Decision(subject, best, _old_part(subject, best))
-    if wished.change_to:
+    if wished.alters or wished.has_old_values:
         return replace(wished, obstacle=obstacle_to(subject, best, workload))
     return wished

@@ -14,7 +14,13 @@ import numpy as np
 from replay.jobs.advice.methods import UNCOMPRESSED
 from replay.jobs.advice.toast import pages
 from replay.jobs.advice.toast.specimens import Specimens, Value, incompressible
-from replay.jobs.advice.toast.toaster import ROW_HEADER, Field, StoredRow, store_row
+from replay.jobs.advice.toast.toaster import (
+    ROW_HEADER,
+    WIDEST_PLAIN_ROW,
+    Field,
+    StoredRow,
+    store_row,
+)
 from replay.jobs.advice.toast.values import Values
 from replay.model.server_facts import TableFacts
 from replay.model.units import LARGE_VALUE
@@ -59,12 +65,18 @@ class TableModel:
         self._spread = self._closest_spread()
         self._sizes: dict[tuple[str | None, ...], DiskSize] = {}
 
-    def _value(self, column: Specimens, cell: int) -> Value:
+    def _value(self, column: Specimens, storage: str, cell: int) -> Value:
         if own := column.like(cell):
             return own
         guessed = self._of_all.like(cell)
-        self.has_guessed |= guessed is not None
-        return guessed or incompressible(cell)
+        if not guessed:
+            return incompressible(cell)
+        self.has_guessed = True
+        was_tried = storage != "e" and cell > max(WIDEST_PLAIN_ROW, self._members[0].tuple_target)
+        return guessed.refused_by(self._of_all.method) if was_tried else guessed
+
+    def _values(self, shape: Sequence[int]) -> list[Value]:
+        return list(map(self._value, self._columns, self._storages, shape))
 
     def _with_refusals(self, row: _Row) -> _Row:
         """A small value is moved out only after the codec has been tried on all of its row."""
@@ -86,9 +98,7 @@ class TableModel:
             sampled = [sampled[index] for index in pages.systematic_sample(counts, most)]
             counts = np.full(most, counts.sum() / most)
         return [
-            self._with_refusals(
-                _Row(count, member.fixed_bytes, list(map(self._value, self._columns, shape)))
-            )
+            self._with_refusals(_Row(count, member.fixed_bytes, self._values(shape)))
             for count, (member, shape) in zip(counts.tolist(), sampled, strict=True)
         ]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from replay.jobs.advice.toast.subjects import Subject, TableName
+from replay.jobs.advice.toast.subjects import Subject
 from replay.results.attribution import PLANNER_STATISTICS, TableReads
 from replay.results.profile import DECOMPRESSION, ProfileResult
 
@@ -26,8 +26,8 @@ class Use:
 
 def _profiled_name(subject: Subject) -> str:
     """A profile counts a partition under its root."""
-    root = subject.first_table.root if subject.first_table else None
-    return str(TableName(*root) if root else subject.table)
+    root = subject.first_table.root_relation if subject.first_table else None
+    return root or subject.table.relation
 
 
 def _use(subject: Subject, siblings: list[Subject], table: TableReads) -> Use:

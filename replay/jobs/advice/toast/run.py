@@ -61,10 +61,12 @@ def _costs(timed: Units, summary: Summary, timer: Timer) -> dict[Origin, Costs]:
 
 
 def _changes(decision: Decision, values: Mapping[Origin, Values]) -> Iterator[Change]:
+    if not decision.alters and not decision.has_old_values:
+        return
     for member in decision.subject.members:
         own = values.get(member.origin)
-        if own is None or not decision.rewrites:
-            yield Change(member, decision.best, decision.alters, decision.rewrites)
+        if own is None or not decision.has_old_values:
+            yield Change(member, decision.best, decision.alters, decision.has_old_values)
             continue
         counts = own.rows["weight"] * old_values(own, decision.best)
         yield Change(
@@ -107,7 +109,7 @@ def advise(
             )
         if unnamed := defaults.for_unnamed_values([c for c in shown if c.schema is None]):
             on_defaults.append(unnamed)
-    changes = [change for each in decisions if each.change_to for change in _changes(each, values)]
+    changes = [change for each in decisions for change in _changes(each, values)]
     migration = plan_migration(changes, summary, [sql for each in on_defaults for sql in each.sql])
     plan = tables.plan_tables(summary, values, subjects, decisions, migration, workload)
     on_columns = wording.recommendations(_in_order_of(plan, decisions), summary.columns, workload)

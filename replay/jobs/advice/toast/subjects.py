@@ -22,9 +22,10 @@ _STATISTICS_TABLES = ("pg_statistic", "pg_statistic_ext_data")
 class TableName(NamedTuple):
     schema: str
     name: str
+    relation: str  # Both, with quotes where SQL needs them.
 
     def __str__(self) -> str:
-        return f"{self.schema}.{self.name}"
+        return self.relation
 
 
 def is_catalog(column: ColumnAdvice | ColumnFacts) -> bool:
@@ -37,9 +38,9 @@ def is_statistics(column: ColumnAdvice | ColumnFacts) -> bool:
 
 def family_of(column: ColumnFacts, table: TableFacts | None) -> TableName:
     """The partitioned table at the top, if it was captured whole; else the column's own table."""
-    if table and table.root and list(table.root) in column.parents:
-        return TableName(*table.root)
-    return TableName(column.schema, column.table)
+    if table and table.root and table.root_relation and list(table.root) in column.parents:
+        return TableName(*table.root, table.root_relation)
+    return TableName(column.schema, column.table, column.relation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Subject:
 
 
 def _setup(column: ColumnFacts) -> tuple[object, ...]:
-    return column.method, column.storage, column.stored_in_index is None
+    return column.method, column.storage, not column.stored_in_index, not column.update_hazard
 
 
 def find_subjects(
@@ -79,7 +80,7 @@ def find_subjects(
             continue
         first, prediction = members[0], pooled([predictions[origin] for origin in sampled])
         label = first.origin.label
-        if family != (first.schema, first.table):
+        if family.relation != first.relation:
             prediction = replace(prediction, relation=str(family), table=family.name)
             label = prediction.label
             if setups[family, name] > 1:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replay.jobs.advice.methods import METHODS, other_codec
+from replay.jobs.advice.methods import CODECS, METHODS, other_codec
 from replay.jobs.advice.migration.plan import Migration
 from replay.jobs.advice.toast.decisions import Decision
 from replay.jobs.advice.toast.disk import TableModel
@@ -17,7 +17,7 @@ from replay.jobs.advice.toast.values import Values
 from replay.model.server_facts import TableFacts
 from replay.model.summary import Summary
 from replay.model.units import Origin
-from replay.results.advise import DiskSize, TableAdvice, Total
+from replay.results.advise import CodecTime, DiskSize, Outcome, TableAdvice, Total
 
 # A cell is one value of one simulated row, and takes about a microsecond.
 _CELLS_FOR_A_TABLE = 40_000
@@ -50,6 +50,21 @@ class _Sizes(NamedTuple):
     after_at_worst: DiskSize  # If values that were not sampled do not compress at all.
     by_method: dict[str, DiskSize]
     reloaded: DiskSize
+
+
+def _with_unread_columns(sizes: _Sizes, now: DiskSize) -> _Sizes:
+    """What the columns that were read do not explain may be the others', and so it stays."""
+
+    def whole(size: DiskSize) -> DiskSize:
+        return DiskSize.of(
+            size.heap_bytes + max(now.heap_bytes - sizes.reloaded.heap_bytes, 0),
+            size.toast_bytes + max(now.toast_bytes - sizes.reloaded.toast_bytes, 0),
+        )
+
+    by_method = {method: whole(size) for method, size in sizes.by_method.items()}
+    if sizes.after == now:
+        return _Sizes(now, now, by_method, now)
+    return _Sizes(whole(sizes.after), whole(sizes.after_at_worst), by_method, now)
 
 
 class _Planner:
@@ -109,7 +124,9 @@ class _Planner:
             if model.has_guessed:
                 cautious = TableModel(members, values, cells, guesses=False)
                 after_at_worst = cautious.size(methods)
-        return _Sizes(after, after_at_worst, by_method, model.size({}))
+        sizes = _Sizes(after, after_at_worst, by_method, model.size({}))
+        has_unread_columns = any(member.has_unread_columns for member in members)
+        return _with_unread_columns(sizes, now) if has_unread_columns else sizes
 
     def table(self, name: TableName, subjects: Sequence[Subject]) -> TableAdvice:
         relations = dict.fromkeys(m.relation for subject in subjects for m in subject.members)
@@ -123,7 +140,7 @@ class _Planner:
         doubt = sum(abs(part.after_at_worst.total_bytes - part.after.total_bytes) for part in parts)
         read_bytes, written_bytes = _traffic(members, Values.join([s.values for s in subjects]))
         migrations = [self._migrations[r] for r in relations if r in self._migrations]
-        is_partitioned = name != (members[0].schema, members[0].table)
+        is_partitioned = name.relation != members[0].relation
         return TableAdvice(
             table=str(name),
             partitions=len(members) if is_partitioned else 0,
@@ -137,6 +154,8 @@ class _Planner:
             written_bytes=written_bytes,
             migration_wal_bytes=round(sum(each.wal_bytes for each in migrations)),
             migration_bloat_bytes=round(sum(each.bloat_bytes for each in migrations)),
+            migration_growth_bytes=round(sum(each.cost.growth_bytes for each in migrations)),
+            migration_is_rough=any(each.cost.is_rough for each in migrations),
             not_rewritten=dict(pair for each in migrations for pair in each.left_out),
             columns=[subject.prediction for subject in subjects],
         )
@@ -164,26 +183,21 @@ def plan_tables(
     )
 
 
-def _time_ratios(decisions: Sequence[Decision]) -> tuple[float | None, float | None]:
-    """To read and to write the columns that change, as a multiple of the codec's time today."""
-    before, after = np.zeros(2), np.zeros(2)
-    for decision in decisions:
-        if decision.change_to:
-            column = decision.subject.prediction
-            old, new = column.by_method[decision.old_method], column.by_method[decision.best]
-            before += old.read_seconds, old.write_seconds
-            after += new.read_seconds, new.write_seconds
-    read, write = (float(a / b) if b else None for a, b in zip(after, before, strict=True))
-    return read, write
+def _codec_time(outcomes: Sequence[Outcome]) -> CodecTime:
+    return CodecTime(
+        read_seconds=sum(outcome.read_seconds for outcome in outcomes),
+        write_seconds=sum(outcome.write_seconds for outcome in outcomes),
+    )
 
 
 def total(tables: Sequence[TableAdvice], decisions: Sequence[Decision]) -> Total:
-    read_time_ratio, write_time_ratio = _time_ratios(decisions)
+    changing = [(d.subject.prediction.by_method, d) for d in decisions if d.change_to in CODECS]
     return Total(
         now=DiskSize.sum(table.now for table in tables),
         after=DiskSize.sum(table.after for table in tables),
         migration_wal_bytes=sum(table.migration_wal_bytes for table in tables),
         migration_bloat_bytes=sum(table.migration_bloat_bytes for table in tables),
-        read_time_ratio=read_time_ratio,
-        write_time_ratio=write_time_ratio,
+        migration_growth_bytes=sum(table.migration_growth_bytes for table in tables),
+        codec_now=_codec_time([by_method[each.old_method] for by_method, each in changing]),
+        codec_after=_codec_time([by_method[each.best] for by_method, each in changing]),
     )

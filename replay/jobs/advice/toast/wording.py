@@ -74,7 +74,7 @@ def _action(decision: Decision) -> str:
     if not decision.alters:
         return f"Rewrite the old values of {label} to {best}."
     if not decision.rewrites:
-        return f"Set {label} to {best}."
+        return f"Set {label} to {best}, for new values."
     return f"Move {label} to {best}."
 
 
@@ -132,7 +132,8 @@ def _recommendation(decision: Decision, workload: Workload, sql: list[str]) -> R
         reason = f"{decision.obstacle.reason} {reason}"
         return Recommendation(label, None, reason, decided=decision.obstacle.is_final, table=table)
     if not decision.change_to:
-        return Recommendation(label, None, reason, table=table)
+        is_settled = not decision.has_old_values
+        return Recommendation(label, None, reason, decided=is_settled, table=table)
     return Recommendation(
         label,
         decision.change_to,

@@ -193,6 +193,20 @@ def test_partitions_of_today_and_tomorrow(cluster, planned, psql, tmp_path):
     assert methods(cluster, "log", "a", "b") == {"lz4"}
 
 
+def test_each_owner_migrates_its_own_tables(cluster, planned, psql):
+    for owner in ("ann", "bob"):
+        cluster.sql(
+            f"create role {owner} login; create table of_{owner} as select repeat('a', 9000) body;"
+            f"alter table of_{owner} owner to {owner}"
+        )
+    planned("lz4", "of_ann", "of_bob")
+    assert psql("-U", "bob", "-v", "undo=0").startswith("ann\n")
+    assert [methods(cluster, t, "body") for t in ("of_ann", "of_bob")] == [{"pglz"}, {"lz4"}]
+    assert psql("-U", "ann", "-v", "progress=1") == "bob\npublic.of_ann|body|1|1\n"
+    psql("-U", "ann")
+    assert methods(cluster, "of_ann", "body") == {"lz4"}
+
+
 EFFECTS = {
     "fires the trigger": "create trigger t before update on {} for each row"
     " execute function suppress_redundant_updates_trigger()",
@@ -238,6 +252,7 @@ SHAPES = {
         "lz4",
         "case when id % 99 = 0 then prose(200) else 'x' end a from generate_series(1, 20000) id",
     ),
+    "gin": ("extended", "lz4", "purchase(60) a from generate_series(1, 1200) id"),
     "from none": ("external", "lz4", "prose(200) a from generate_series(1, 300) id"),
     "to none": ("extended", "none", "prose(200) a from generate_series(1, 300) id"),
 }
@@ -255,7 +270,10 @@ def test_the_wal_and_the_bloat_are_as_expected(cluster, planned, psql, shape, im
         alter table costed alter a set storage {storage}, add primary key (id);
         insert into costed select id, {rows}"""
     )
+    if shape == "gin":
+        cluster.sql("create index on costed using gin (a)")
     migration = planned(method, "costed")
+    assert migration.tables[0].cost.is_rough == (shape == "gin")
     size = "select pg_total_relation_size('costed')"
     cluster.sql("checkpoint")  # With checksums, the capture's reads have logged pages already.
     start = cluster.insert_lsn()

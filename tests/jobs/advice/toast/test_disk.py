@@ -63,6 +63,37 @@ def test_sizes_match_a_reload_under_each_method(server, layout):
             assert_close(predicted, real_size(server, tables[method]))
 
 
+@pytest.mark.slow
+def test_a_column_that_the_role_may_not_read_keeps_its_room(server):
+    server.sql(
+        "create table partly (v text, w text); create role peeker login;"
+        "grant select (v, ctid, xmin) on partly to peeker;"
+        "create table partly_after (v text compression lz4, w text); select setseed(0);"
+        "insert into partly select repeat(prose_of(1500), 150), prose_of(19000)"
+        " from generate_series(1, 300);"
+        "insert into partly_after select concat(v), w from partly"
+    )
+    (table,) = advice_on(server, "partly", dsn=f"{server.dsn} user=peeker").tables
+    assert table.changes == {"v": "lz4"}
+    assert table.after.total_bytes == pytest.approx(sum(real_size(server, "partly_after")), rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_column_that_cannot_be_sampled_is_not_taken_to_shrink(server):
+    server.sql(
+        "create table searched (v text, words tsvector); create role seeker login;"
+        "grant select on searched to seeker; select setseed(0);"
+        "create table searched_after (v text compression lz4, words tsvector);"
+        f"insert into searched select {REPEATS}, array_to_tsvector(array("
+        " select md5(n || '.' || k) from generate_series(1, 200) k))"
+        " from generate_series(1, 200) n;"
+        "insert into searched_after select concat(v), words from searched"
+    )
+    (table,) = advice_on(server, "searched", dsn=f"{server.dsn} user=seeker").tables
+    assert table.changes == {"v": "lz4"}
+    assert_close(table.after, real_size(server, "searched_after"))
+
+
 def test_after_has_only_the_recommended_changes_and_tells_bloat_apart(server):
     server.sql(
         "create table half (v text, w text);"

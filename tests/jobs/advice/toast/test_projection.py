@@ -126,6 +126,18 @@ def test_a_column_that_is_read_by_prefix_is_not_sent_to_lz4(tables, profile_of):
     assert advice.projection.rows[0].share == pytest.approx(0.4 * 3 / 4)
 
 
+@pytest.mark.parametrize("table", ['"Page"', '"Split Page"'])
+def test_a_name_in_quotes_is_found_in_the_profile(server, profile_of, table):
+    split = f'partition by hash (v); create table "Part" partition of {table}'
+    split += " for values with (modulus 1, remainder 0)"
+    server.sql(f"create table {table} (v text) {split if 'Split' in table else ''}")
+    fill(server, table)
+    reads = {table: whole(1) | {"prefix_values": 900}}
+    advice = advice_on(server, table, profile=with_reads(profile_of({PREFIX: 500}), **reads))
+    assert [each.table for each in advice.tables] == [f"public.{table}"]
+    assert "this column is read by prefix" in advice.recommendations[0].reason
+
+
 def test_reads_of_a_table_that_was_not_captured_earn_no_gain(tables, profile_of):
     profile = with_reads(profile_of({WHOLE: 400, REST: 600}), alpha=whole(1), elsewhere=whole(3))
     advice = advice_on(tables, "alpha", "beta", profile=profile)

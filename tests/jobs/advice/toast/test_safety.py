@@ -71,6 +71,56 @@ def test_inserts_still_fit_the_index_after_the_advice(server):
         server.sql("insert into urls select concat(v) from urls")
 
 
+# For each: the type of the column, what holds its values, and what then stores them again.
+OTHER_HOLDERS = {
+    "gin": ("text[]", "create index on held using gin (v)", "reindex table held"),
+    "view": (
+        "text",
+        'create view between_them as select 1 n, v "a b" from held;'
+        'create materialized view copy_of_held as select "a b" w from between_them;'
+        "create index on copy_of_held (w)",
+        "refresh materialized view copy_of_held",
+    ),
+}
+
+
+@pytest.mark.parametrize("holder", OTHER_HOLDERS)
+def test_values_that_reach_an_index_in_another_way_keep_their_method(server, holder):
+    kind, index, store_again = OTHER_HOLDERS[holder]
+    server.sql(
+        "drop table if exists held cascade;"
+        f"create table held (k int, v {kind}) partition by list (k);"
+        f"create table held0 partition of held default; {index}"
+    )
+    wrapped = "array[{}]" if holder == "gin" else "{}"
+    fill(server, "held", wrapped.format(REPEATS))
+    fill(server, "held", wrapped.format("prose_of(5000)"), 3)  # Only pglz makes these fit.
+    server.sql(store_again)
+    advice = only_recommendation(server, "held")
+    assert (advice.change_to, advice.reason[:9]) == (None, "The index")
+    server.sql("alter table held0 alter v set compression lz4")
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+        server.sql(f"update held set v = v::text::{kind} || '{{}}'; {store_again}")
+
+
+def test_no_smaller_table_is_promised_where_nothing_can_be_rewritten(server):
+    server.sql(
+        "create table stamped (v text); create trigger stamp before update on stamped"
+        " for each row execute function suppress_redundant_updates_trigger()"
+    )
+    fill(server, "stamped", "repeat(prose_of(1500), 150)")
+    advice = advice_on(server, "stamped")
+    (table,) = advice.tables
+    assert table.by_method["lz4"].total_bytes < 0.9 * table.now.total_bytes
+    assert table.after == table.now
+    assert "Set public.stamped.v to lz4, for new values." in page_of(advice)
+    follow(server, advice)
+    again = page_of(advice_on(server, "stamped"))
+    assert "No setting needs to change, but the old values of public.stamped.v cannot be" in again
+    assert "fires the trigger stamp" in again
+    assert "Rewrite" not in again
+
+
 def test_a_trace_that_does_not_know_the_indexes_settles_no_column(server, tmp_path):
     server.sql("create table unknown_indexes (v text)")
     fill(server, "unknown_indexes")
