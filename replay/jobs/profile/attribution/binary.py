@@ -11,7 +11,10 @@ from elftools.elf.hash import ELFHashSection, GNUHashSection
 
 from replay.errors import UnavailableError
 
+OWN_STATUS = "MyBEEntry"  # It points to what pg_stat_activity shows of the process.
+
 _VERSION = re.compile(rb"postgres \(PostgreSQL\) (\d+)")
+_FIRST_WITH_QUERY_IDS = 14
 _PROLOGUE_BYTES = 64
 # Each register that passes an argument, with the names of its parts.
 _ARGUMENTS = (
@@ -50,6 +53,14 @@ def cheapest_site(code: bytes, arguments: int) -> tuple[int, int]:
     return 0, 0
 
 
+def field_offset(code: bytes) -> int:
+    """Of the field of a structure that a function with this code returns."""
+    for instruction in capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64).disasm(code, 0):
+        if load := re.fullmatch(r"rax, qword ptr \[r[a-d]x \+ (0x\w+)\]", instruction.op_str):
+            return int(load[1], 16)
+    raise UnavailableError("this build of PostgreSQL keeps its query ids where replay cannot see")
+
+
 class ServerBinary:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -60,8 +71,15 @@ class ServerBinary:
         self._symbols = next(tables, None)
         with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as contents:
             version = _VERSION.search(contents)
-            self.major = int(version[1]) if version else None
+            if version is None:
+                raise UnavailableError("the process is not a PostgreSQL server")
+            self.major = int(version[1])
             del version  # It holds a reference to the mapping.
+        self.entry_point: int = self._elf["e_entry"]
+        self.query_id_offset = None  # In the structure that OWN_STATUS points to.
+        if self.major >= _FIRST_WITH_QUERY_IDS:
+            getter = self.address("pgstat_get_my_query_id")
+            self.query_id_offset = field_offset(self._code_at(getter))
 
     @property
     def path(self) -> str:
@@ -80,9 +98,14 @@ class ServerBinary:
             raise UnavailableError(f"this build of PostgreSQL does not export {name}")
         return extent.start
 
+    def _file_offset(self, address: int) -> int:
+        return int(next(self._elf.address_offsets(address)))
+
+    def _code_at(self, address: int) -> bytes:
+        self._file.seek(self._file_offset(address))
+        return self._file.read(_PROLOGUE_BYTES)
+
     def site(self, function: str, arguments: int) -> Site:
         address = self.address(function)
-        file_offset = next(self._elf.address_offsets(address))
-        self._file.seek(file_offset)
-        skipped, stack_bytes = cheapest_site(self._file.read(_PROLOGUE_BYTES), arguments)
-        return Site(address + skipped, file_offset + skipped, stack_bytes)
+        skipped, stack_bytes = cheapest_site(self._code_at(address), arguments)
+        return Site(address + skipped, self._file_offset(address + skipped), stack_bytes)

@@ -47,10 +47,11 @@ def create_map(
     return descriptor
 
 
-def read_counter(array_map: int, index: int) -> int:
-    key, value = ctypes.c_uint32(index), ctypes.c_uint64()
-    _bpf(_LOOK_UP, struct.pack("IQQ", array_map, ctypes.addressof(key), ctypes.addressof(value)))
-    return value.value
+def look_up(table: int, number: int, value_size: int) -> bytes:
+    """In a map whose keys have 32 bits."""
+    key, value = ctypes.c_uint32(number), ctypes.create_string_buffer(value_size)
+    _bpf(_LOOK_UP, struct.pack("IQQ", table, ctypes.addressof(key), ctypes.addressof(value)))
+    return value.raw
 
 
 def load_program(cleanup: contextlib.ExitStack, code: bytes) -> int:

@@ -1,7 +1,6 @@
 """Ask the server for the names of queries and tables. No table of the user's is read."""
 
 import contextlib
-import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -28,23 +27,6 @@ class Database:
     name: str | None = None
     by_file: dict[int, Relation] = field(default_factory=dict)
     by_toast_table: dict[int, Relation] = field(default_factory=dict)
-
-
-class Running(NamedTuple):
-    """The statements that were running at one moment, our own included."""
-
-    our_pid: int
-    query_ids: dict[int, int]  # By process.
-    asked_by: int  # A time between our statement and our next, in nanoseconds.
-
-
-def running_statements(connection: Connection) -> Running:
-    with snapshot(connection):
-        ((our_pid,),) = connection.execute("select pg_backend_pid()")  # A pooler's is made up.
-        rows = connection.execute(
-            "select pid, query_id from pg_stat_activity where state = 'active' and query_id <> 0"
-        )
-        return Running(our_pid, dict(rows.fetchall()), time.monotonic_ns())
 
 
 class Names:

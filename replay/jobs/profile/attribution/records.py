@@ -14,6 +14,7 @@ _MOST_PROCESSES = 1 << 15
 
 # From `since` on, a process works on this statement. A later record for the same time corrects it.
 STATEMENT = np.dtype([("since", "<u8"), ("query_id", "<i8"), ("pid", "<u8")])
+NOTHING_OPEN, BEFORE_THE_PROBES = 0, 1  # In place of a time.
 # A buffer's tag, and then the start of its page's header. The last two fields tell its versions
 # apart, since rows are added and moved.
 PAGE_KEY = np.dtype(
@@ -75,4 +76,13 @@ class Maps:
         self.pages_by_query_and_file = bpf.create_map(cleanup, MapType.HASH, 16, 8, MOST_PAGES)
 
     def tally(self, which: Tally) -> int:
-        return bpf.read_counter(self.tallies, which)
+        return int.from_bytes(bpf.look_up(self.tallies, which, 8), "little")
+
+    def open_statement(self, pid: int) -> tuple[int, int]:
+        """Since when a process has worked on it, and the id that was sent for that."""
+        try:
+            entry = bpf.look_up(self.statement_by_pid, pid, STATEMENT.itemsize)
+        except FileNotFoundError:
+            return BEFORE_THE_PROBES, 0
+        since, query_id, _ = np.frombuffer(entry, STATEMENT).item()
+        return since, query_id

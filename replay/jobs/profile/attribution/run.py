@@ -24,12 +24,11 @@ from replay.system.files import scratch_folder
 _MANY_UNKNOWN = 0.05
 _NO_QUERY_IDS = (
     "the server gives its queries no ids. Set compute_query_id = on, which needs only a reload, or "
-    "load pg_stat_statements, which also gives their texts"
+    "load pg_stat_statements, which also gives their texts; and leave track_activities on"
 )
 _UNKNOWN_QUERIES = (
     "Statements without a known id have {:.0%} of the samples. They may have failed in parsing, "
-    "used the fast-path interface, or run with compute_query_id off. Or they began before the "
-    "profile; then --dsn with a member of pg_read_all_stats gives their ids."
+    "used the fast-path interface, or run with compute_query_id or track_activities off."
 )
 
 
@@ -45,7 +44,6 @@ class Attributor:
 
     def __init__(self, cleanup: contextlib.ExitStack, pid: int, dsn: str | None) -> None:
         self._dsn = dsn
-        self._running: names.Running | None = None
         self._notes: list[str] = []
         self._failure: str | None = None
         try:
@@ -54,13 +52,6 @@ class Attributor:
             self._failure = str(error)
         folder = cleanup.enter_context(scratch_folder())
         self._statements = cleanup.enter_context((folder / "statements").open("w+b"))
-
-    def _start(self, watch: contextlib.ExitStack) -> None:
-        self._seen = watch.enter_context(self._probes.watching(self._statements))
-        # A statement that began before the probes were there tells them nothing.
-        if self._dsn is not None and self._probes.major >= watcher.FIRST_WITH_QUERY_IDS:
-            with contextlib.suppress(ReplayError), read_only(self._dsn) as connection:
-                self._running = names.running_statements(connection)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -75,7 +66,7 @@ class Attributor:
         with contextlib.ExitStack() as watch:
             if not self._failure:
                 with self._noting_failure():
-                    self._start(watch)
+                    self._seen = watch.enter_context(self._probes.watching(self._statements))
             self._ready = time.monotonic_ns()
             yield
             self._ended = time.monotonic_ns()
@@ -107,12 +98,8 @@ class Attributor:
             return None
 
     def _why_no_query_ids(self, timeline: Timeline) -> str | None:
-        if self._probes.major < watcher.FIRST_WITH_QUERY_IDS:
+        if not self._probes.has_query_ids:
             return "they need compute_query_id, which came with PostgreSQL 14"
-        if running := self._running:
-            ours = timeline.at(np.array([running.our_pid]), np.array([running.asked_by]))
-            if running.query_ids.get(running.our_pid, 0) not in (0, ours.query_ids[0]):
-                return "this build of PostgreSQL has inlined pgstat_report_query_id"
         has_ids = [batch["query_id"].any() for batch in timeline.batches()]
         return _NO_QUERY_IDS if has_ids and not any(has_ids) else None
 
@@ -143,12 +130,7 @@ class Attributor:
             return result
         analysis, seen, server = Analysis(recording), self._seen, self._names()
         timeline = Timeline(self._statements, seen.started)
-        our_pid = None
-        if self._running:
-            our_pid = self._running.our_pid
-            timeline.add_running(self._running.query_ids, self._ready)
-        seen_reads = [r for r in reads.decode(seen, timeline, probe_samples) if r.pid != our_pid]
-        placed = tables.place(seen_reads, seen.pages, server)
+        placed = tables.place(list(reads.decode(seen, timeline, probe_samples)), seen.pages, server)
         owners = queries.owners(analysis, timeline)
         if reason := self._why_no_query_ids(timeline):
             self._notes.append(f"There are no shares by query, because {reason}.")

@@ -108,8 +108,13 @@ class Definitions:
 def children(pid: int) -> set[int]:
     """Of a process with one thread. Asking psutil would read about every process of the machine."""
     listing = Path(f"/proc/{pid}/task/{pid}/children")
-    # A child that ends during one reading can hide another from it.
-    return {int(child) for _ in range(2) for child in listing.read_text().split()}
+    try:
+        # A child that ends during one reading can hide another from it.
+        return {int(child) for _ in range(2) for child in listing.read_text().split()}
+    except (FileNotFoundError, ProcessLookupError):
+        if listing.parent.exists():  # The process is there, so the kernel lacks the list.
+            raise
+        return set()
 
 
 @contextlib.contextmanager
@@ -127,7 +132,6 @@ def attached(event_ids: Iterable[int], root: int) -> Iterator[None]:
                     events.callback(os.close, _open_event(event_id, pid, _INHERIT))
 
         attach(root)  # First, so that a child is either listed below or inherits the probes.
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The server has stopped.
-            for child in children(root):
-                attach(child)
+        for child in children(root):
+            attach(child)
         yield

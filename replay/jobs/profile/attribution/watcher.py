@@ -11,13 +11,17 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 from replay.errors import UnavailableError
-from replay.jobs.profile.attribution import programs, uprobes
+from replay.jobs.profile.attribution import statement_programs, unfinished, uprobes, value_programs
 from replay.jobs.profile.attribution.binary import ServerBinary
 from replay.jobs.profile.attribution.pacing import MOST_HITS_A_TURN, Pacer, ServerLoad
 from replay.jobs.profile.attribution.records import Access, Maps, Tally
 from replay.model.blobs import Array
 
-FIRST_WITH_QUERY_IDS = 14
+_ON_STATEMENTS = {  # Each with the number of arguments that its program reads.
+    "pgstat_report_activity": (statement_programs.on_activity, 2),
+    "EndCommand": (statement_programs.on_end_of_command, 0),
+    "proc_exit": (statement_programs.on_exit, 0),
+}
 _READERS = {
     "detoast_attr": Access.WHOLE,
     "detoast_attr_slice": Access.PREFIX,
@@ -68,22 +72,18 @@ class Probes:
         self._pid = pid
         uprobes.children(pid)  # A kernel without this list fails here, and not in mid-profile.
         binary = ServerBinary(cleanup.enter_context(open(f"/proc/{pid}/exe", "rb")))  # noqa: SIM115
-        if binary.major is None:
-            raise UnavailableError("the process is not a PostgreSQL server")
-        self.major = binary.major
+        self._binary, self.has_query_ids = binary, binary.query_id_offset is not None
         self._maps = maps = Maps(cleanup)
         definitions = uprobes.Definitions(cleanup, binary.path)
-        on_statements = {"pgstat_report_activity": programs.on_activity(maps, self.major)}
-        if self.major >= FIRST_WITH_QUERY_IDS:
-            on_statements["pgstat_report_query_id"] = programs.on_query_id(maps)
-        self._on_statements = [
-            definitions.define(function, binary.site(function, 2).file_offset, code)
-            for function, code in on_statements.items()
-        ]
+        self._on_statements = []
+        for function, (program, arguments) in _ON_STATEMENTS.items():
+            site = binary.site(function, arguments)
+            code = program(maps, binary, site)
+            self._on_statements.append(definitions.define(function, site.file_offset, code))
         self._on_values = []
         for function, access in _READERS.items():
             site = binary.site(function, 3 if access == Access.PREFIX else 1)
-            code = programs.on_read(maps, binary, site, access)
+            code = value_programs.on_read(maps, binary, site, access)
             self._on_values.append(definitions.define(function, site.file_offset, code))
         self._statistics_readers = [binary.extent(name) for name in _STATISTICS_READERS]
 
@@ -101,6 +101,7 @@ class Probes:
             finally:
                 stop.set()
             turns.result()
+            statements.write(unfinished.statements(self._pid, self._binary, self._maps).tobytes())
         self._collect(seen)
         seen.lost_statements = self._maps.tally(Tally.LOST_STATEMENTS)
         seen.lost_reads = self._maps.tally(Tally.LOST_READS)

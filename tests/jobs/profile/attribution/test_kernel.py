@@ -47,7 +47,7 @@ def test_nothing_stays_in_the_kernel(server, stop):
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as profiler:
         try:
             wait_until(lambda: has_probe(server.pid))
-            assert definitions(profiler.pid) == 5
+            assert definitions(profiler.pid) == 6
         finally:
             os.killpg(profiler.pid, stop)
     wait_until(lambda: not definitions(profiler.pid))

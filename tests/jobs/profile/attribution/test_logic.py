@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from replay.jobs.profile.analysis import Analysis
 from replay.jobs.profile.attribution import queries, timeline
-from replay.jobs.profile.attribution.binary import cheapest_site
+from replay.jobs.profile.attribution.binary import cheapest_site, field_offset
 from replay.jobs.profile.attribution.literals import without_literals
 from replay.jobs.profile.attribution.pacing import Pacer
-from replay.jobs.profile.attribution.records import STATEMENT
+from replay.jobs.profile.attribution.records import BEFORE_THE_PROBES, STATEMENT
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Frame, Recording, Sample, Stack
 
@@ -67,12 +67,23 @@ def test_a_probe_goes_where_the_arguments_are_intact(code, arguments, expected):
     assert cheapest_site(bytes.fromhex(code), arguments) == expected
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "488b0571934000 4885c0 740c 488b80a8010000 c3",  # mov rax, [rip + ...]; test; je; the load
+        "55 4889e5 488d05e10f5100 488b00 488b80a8010000 5d c3",  # With a frame, and through lea.
+    ],
+)
+def test_the_place_of_the_query_id_is_read_from_its_getter(code):
+    assert field_offset(bytes.fromhex(code)) == 0x1A8
+
+
 @pytest.mark.parametrize("batch", [1, 2, 100])
 def test_a_moment_belongs_to_the_last_statement_of_its_process(monkeypatch, batch):
     monkeypatch.setattr(timeline, "_RECORDS_AT_ONCE", batch)
     records = [(1000, 0, 7), (1500, 0, 8), (1000, -5, 7), (1500, 6, 8), (3000, 9, 7)]
-    statements = timeline.Timeline(io.BytesIO(np.array(records, STATEMENT).tobytes()), 0)
-    statements.add_running({7: 1, 8: 2, 9: 3}, seen_by=1200)
+    records += [(BEFORE_THE_PROBES, 2, 8), (BEFORE_THE_PROBES, 3, 9)]  # Also out of their order.
+    statements = timeline.Timeline(io.BytesIO(np.array(records, STATEMENT).tobytes()), 100)
     pids, times = np.array([(7, 500), (7, 2000), (7, 4000), (8, 1300), (8, 9000), (9, 9000)]).T
     assert statements.at(pids, times).query_ids.tolist() == [0, -5, 9, 2, 6, 3]
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import psycopg
@@ -106,6 +107,27 @@ def test_an_ordinary_role_gets_ids_and_tables(server, profile):
     result = profiling.result
     assert (result.by_query[0].query, result.by_table[0].table) == (None, "public.four")
     assert any("pg_read_all_stats" in note for note in result.notes)
+
+
+def test_statements_that_fail_or_outlast_the_profile_are_named(server):
+    endless = "select count(*) from (select generate_series(1, 1e12)) _"
+    with server.connect() as session, server.connect() as other, ThreadPoolExecutor() as threads:
+        ids = [
+            session.execute(f"explain (verbose, format json) {query}").fetchone()[0][0]
+            for query in (endless, f"{endless} limit 1", f"{endless} offset 0")
+        ]
+        with profiling_server(server.dsn, seconds=1) as profiling:
+            session.execute("set statement_timeout = 200")
+            with pytest.raises(psycopg.errors.QueryCanceled):
+                session.execute(endless)
+            session.execute("reset statement_timeout")
+            threads.submit(session.execute, f"{endless} limit 1")
+            threads.submit(other.execute, f"select 1; {endless} offset 0")
+            time.sleep(0.3)
+        session.cancel()
+        other.cancel()
+    busy = {row.query_id for row in profiling.result.by_query if row.cpu_share > 0.1}
+    assert busy == {plan["Query Identifier"] for plan in ids}
 
 
 def test_without_query_ids_the_setting_is_named(server):
