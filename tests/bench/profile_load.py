@@ -27,16 +27,18 @@ create extension pg_stat_statements;
 create table docs as
     select id, (select jsonb_object_agg('k' || n, md5((id * n % 97)::text) || ' some words ' || n)
                 from generate_series(1, 600) n) as body
-    from generate_series(1, 6) id;
-create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 4000) id;
-create function nested() returns int language plpgsql as $$
+    from generate_series(1, 50) id;
+alter table docs add primary key (id);
+create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 20000) id;
+create function nested(count int) returns int language plpgsql as $$
 begin
-    for n in 1..20 loop perform body->'k1', body->'k2' from docs where id = 1; end loop;
+    for n in 1..count loop perform from docs where id = 1; end loop;
     return 0;
 end $$;
 analyze;
 """
 BATCHES = 20
+QUERY_SECONDS = 0.001
 
 
 def alternate_connecting(dsns, query, seconds):
@@ -64,15 +66,28 @@ def alternate(dsns, query, seconds):
     return np.reshape(times, (-1, 2))[20:]
 
 
-FOUR_READS = "select body->'k1', body->'k2', body->'k3', body->'k4' from docs"
-WORKLOADS = [
-    ("24 reads of large jsonb", alternate, FOUR_READS),
-    ("4,000 tiny compressed values", alternate, "select sum(ascii(body)) from notes"),
-    ("20 nested statements", alternate, "select nested()"),
-    ("no TOAST", alternate, "select count(*) from generate_series(1, 16000)"),
-    ("a short query with one read", alternate, "select body->'k1' from docs where id = 1"),
-    ("a new connection for each query", alternate_connecting, FOUR_READS),
+FOUR_READS = "select body->'k1', body->'k2', body->'k3', body->'k4' from docs limit {}"
+ONE_READ = "select body->'k1' from docs where id = 1"
+WORKLOADS = [  # A number in a query is chosen so that it takes QUERY_SECONDS on this machine.
+    ("four reads of each of {:,} large jsonb values", alternate, FOUR_READS),
+    (
+        "{:,} tiny compressed values",
+        alternate,
+        "select sum(ascii(body)) from (table notes limit {}) _",
+    ),
+    ("{:,} nested statements", alternate, "select nested({})"),
+    ("{:,} rows without TOAST", alternate, "select count(*) from generate_series(1, {})"),
+    ("a short query with one read", alternate, ONE_READ),
+    ("a new connection for each query", alternate_connecting, ONE_READ),
 ]
+
+
+def fitting_size(dsns, query):
+    size = 10
+    for _ in range(6):
+        seconds = np.median(alternate(dsns, query.format(size), 0.15))
+        size = max(round(size * QUERY_SECONDS / seconds), 1)
+    return size
 
 
 def profilers_cpu_seconds():
@@ -100,7 +115,7 @@ def measure(client, load, dsns, query, seconds):
 
 def own_share_when_saturated(cluster, seconds):
     script, cores = cluster.folder / "script", os.cpu_count()
-    script.write_text(FOUR_READS)
+    script.write_text(FOUR_READS.format(6))
     with profiling_server(cluster.dsn, highest_hertz=perf.GENTLE_HERTZ):
         before = profilers_cpu_seconds()
         cluster.pgbench("-n", "-c", 2 * cores, "-T", seconds, "-f", script)
@@ -123,10 +138,12 @@ def main():
         client.submit(int).result()  # It starts now, so that it shares no probe's descriptors.
         print("| Query | Its time | Slower by | 95% interval |")
         print("|---|--:|--:|--:|")
+        dsns = [first.dsn, second.dsn]
         for name, load, query in WORKLOADS:
             if options.only in name:
-                row = measure(client, load, [first.dsn, second.dsn], query, options.seconds)
-                print(f"| {name} | {row} |", flush=True)
+                size = fitting_size(dsns, query) if "{}" in query else None
+                row = measure(client, load, dsns, query.format(size), options.seconds)
+                print(f"| {name.format(size)} | {row} |", flush=True)
         own_share = own_share_when_saturated(first, math.ceil(options.seconds))
         print(
             f"\nWith every core busy, perf and replay themselves take {own_share:.1%} of the CPU."
