@@ -7,6 +7,17 @@ from replay.results.base import Interval
 PLANNER_STATISTICS = "planner statistics"
 
 
+class Repeats(msgspec.Struct, kw_only=True):
+    """A column whose values one query reads whole more than once in an execution."""
+
+    table: str | None  # None, like the column and its type, where that is not known.
+    column: str | None
+    type: str | None
+    reads_a_value: float
+    cpu_share: float  # Of the server's CPU: the query's reading, divided up by bytes.
+    copy: str | None  # SQL for a decompressed copy that equals the value, if its type has any.
+
+
 class QueryCost(msgspec.Struct, kw_only=True):
     """One top-level statement, with its nested statements and its parallel workers.
 
@@ -27,6 +38,7 @@ class QueryCost(msgspec.Struct, kw_only=True):
     detoastings: int  # Reads of compressed or out-of-line values, without planner statistics.
     repeated: float  # The part of those that repeat one in the same execution.
     tables: list[str]  # Where its values came from, largest first.
+    repeats: list[Repeats] = []  # Costliest first.
 
     @property
     def toast_share(self) -> float:

@@ -29,7 +29,8 @@ create table docs as
                 from generate_series(1, 600) n) as body
     from generate_series(1, 50) id;
 alter table docs add primary key (id);
-create table notes as select repeat('abcdefgh', 300) || id as body from generate_series(1, 20000) id;
+create table notes as
+    select repeat('abcdefgh', 300) || id as body from generate_series(1, 20000) id;
 create function nested(count int) returns int language plpgsql as $$
 begin
     for n in 1..count loop perform from docs where id = 1; end loop;

@@ -1,20 +1,16 @@
 """The queries and tables that a server's TOAST work belongs to."""
 
-from replay.results.attribution import Attribution, QueryCost, Reads, TableReads
+from collections.abc import Iterator
+
+from replay.results.attribution import Attribution, QueryCost, Reads, Repeats, TableReads
 from replay.results.document import Block, Code, Column, Section, Table
 from replay.results.profile import ProfileResult
 from replay.results.words import counted, listed, percent, size
 
 _SHOWN_ROWS = 10
 _SHOWN_TEXT = 200
-# Repeats are worth a rewrite from this part of a query's reads, and this share of the server.
-_MANY_REPEATS, _NOTABLE_SHARE = 0.25, 0.01
-
-REPEATING = "SELECT body->'a', body->'b', body->'c', body->'d' FROM docs"
-REWRITTEN = (
-    "SELECT doc->'a', doc->'b', doc->'c', doc->'d'\n"
-    "FROM docs, LATERAL (SELECT body #> '{}' AS doc OFFSET 0) AS once"
-)
+_MANY_REPEATS = 0.25  # Of a query's reads.
+_NOTABLE_SHARE = 0.01  # Of the server's CPU. Repeats that cost less are not worth a rewrite.
 
 
 def _text(row: QueryCost, length: int = _SHOWN_TEXT) -> str | None:
@@ -91,23 +87,50 @@ def _queries(rows: list[QueryCost], summary: Attribution) -> list[Block]:
     return [shares, texts, intervals, " ".join(rest), *_repeats(shown)]
 
 
+def _rewritten_from(repeats: Repeats) -> str:
+    """A FROM clause in which `once.copy` stands for the column."""
+    return f"FROM {repeats.table}, LATERAL (SELECT {repeats.copy} AS copy OFFSET 0) AS once"
+
+
+def _rewrites(notable: list[tuple[int, Repeats]]) -> Iterator[Block]:
+    for number, each in notable:
+        if each.copy:
+            yield f"In #{number}, write once.copy for {each.column}, and read the table like this:"
+            yield Code(_rewritten_from(each))
+    if any(each.copy for _, each in notable):
+        yield (
+            "That gives the same rows, and reads each value once. Keep a condition that an index "
+            "serves on the column itself. The rewrite does not help where the repeats come from "
+            "separate statements of a function, or from a join that comes back to the same row."
+        )
+    if types := sorted({each.type for _, each in notable if each.type and not each.copy}):
+        yield f"We know no rewrite that helps a column of type {' or '.join(types)}."
+    if any(each.type is None for _, each in notable):
+        yield "A rewrite depends on the column's type, so none is shown for an unknown column."
+
+
 def _repeats(shown: list[QueryCost]) -> list[Block]:
-    repeating = [
-        f"#{number + 1}"
-        for number, row in enumerate(shown)
-        if row.repeated >= _MANY_REPEATS
-        and row.repeated * (row.toast_share - (row.compression_share or 0)) >= _NOTABLE_SHARE
+    notable = [
+        (number, each)
+        for number, row in enumerate(shown, 1)
+        for each in row.repeats
+        if each.cpu_share >= _NOTABLE_SHARE
     ]
-    if not repeating:
+    if not notable:
         return []
+    rows = [each for _, each in notable]
     return [
-        f"The same value is fetched and decompressed several times in one execution of "
-        f"{listed(repeating)}. PostgreSQL does that for each mention of a column, as in:",
-        Code(REPEATING),
-        "This form reads it once, and gives the same rows:",
-        Code(REWRITTEN),
-        "For text and bytea, write body || '' in place of body #> '{}'. A join or a loop that "
-        "comes back to the same row causes repeats too.",
+        "PostgreSQL fetches and decompresses a value again for each mention of its column.",
+        Table.of(
+            "Values that are read whole several times in one execution",
+            Column("number", "#", [str(number) for number, _ in notable]),
+            Column("table", "table", [row.table or "unknown" for row in rows]),
+            Column("column", "column", [row.column or "unknown" for row in rows]),
+            Column("type", "type", [row.type for row in rows]),
+            Column("reads_a_value", "reads of each", [r.reads_a_value for r in rows], "figure"),
+            Column("cpu_share", "CPU in repeats", [row.cpu_share for row in rows], "percent"),
+        ),
+        *_rewrites(notable),
     ]
 
 
@@ -163,7 +186,7 @@ def _about_reads(profile: ProfileResult, summary: Attribution) -> str:
     if summary.counted_part < 0.99:
         sentences.append(
             f"To spare the server, they were counted for {summary.counted_part:.0%} of that time "
-            "and scaled up."
+            "and scaled up. The counts are rough for a query whose runs differ much."
         )
     if len(profile.by_table) > _SHOWN_ROWS:
         sentences.append(f"The JSON has all {len(profile.by_table):,} tables.")

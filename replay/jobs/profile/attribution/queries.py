@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from replay.jobs.profile.analysis import Analysis
-from replay.jobs.profile.attribution import tables
+from replay.jobs.profile.attribution import repeats, tables
 from replay.jobs.profile.attribution.tables import Placed
 from replay.jobs.profile.attribution.timeline import Timeline
 from replay.jobs.profile.share import wilson
@@ -114,6 +114,9 @@ def by_query(
             detoastings=of_data.values,
             repeated=of_data.repeated,
             tables=sorted(bytes_by_table, key=lambda name: -bytes_by_table[name]),
+            repeats=repeats.of_query(
+                reads[query_id], (spent[DECOMPRESSION] + spent[FETCHING]) / all_weight
+            ),
         )
 
     costs = sorted(map(cost, list(weights)), key=lambda row: (-row.toast_share, -row.cpu_share))

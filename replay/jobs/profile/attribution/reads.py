@@ -27,6 +27,7 @@ class Read(NamedTuple):
     full_bytes: int
     stored_bytes: int
     is_repeat: bool
+    repeats_whole: bool  # Both this read and an earlier one wanted all of the value.
     is_statistics: bool
     caller: int  # Where in the server the value was asked for.
     database: int
@@ -53,8 +54,8 @@ def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples
     # In a build with other pages, the probe has looked at the wrong buffer.
     files = np.where(pages["size_and_version"] & 0xFF00 == PAGE_BYTES, pages["file"], 0)
     fields = ["pid", "database", "access", "slice_offset", "slice_length", "address", "last_bytes"]
-    # The values that each process has read in its current execution.
-    earlier: dict[int, tuple[int, set[object]]] = {}
+    # The values that each process has read in its current execution, and whether whole.
+    earlier: dict[int, tuple[int, dict[object, bool]]] = {}
     for index, (weight, record) in enumerate(
         zip(weights.tolist(), records[fields].tolist(), strict=True)
     ):
@@ -76,10 +77,11 @@ def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples
 
         execution = int(statements.executions[index])
         if pid not in earlier or earlier[pid][0] != execution:
-            earlier[pid] = execution, set()
-        is_repeat = identity in earlier[pid][1]
-        earlier[pid][1].add(identity)
-        access = _access(Access(probed), offset, length, full_bytes)
+            earlier[pid] = execution, {}
+        access, was_whole = _access(Access(probed), offset, length, full_bytes), earlier[pid][1]
+        is_repeat = identity in was_whole
+        repeats_whole = access == Access.WHOLE and was_whole.get(identity, False)
+        was_whole[identity] = access == Access.WHOLE or was_whole.get(identity, False)
         wanted = {Access.WHOLE: full_bytes, Access.PREFIX: offset + length}
         yield Read(
             weight=weight,
@@ -90,6 +92,7 @@ def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples
             full_bytes=full_bytes,
             stored_bytes=stored_bytes,
             is_repeat=is_repeat,
+            repeats_whole=repeats_whole,
             is_statistics=bool(by_planner[index]) or toast_table in _STATISTICS_TOAST_TABLES,
             caller=int(callers[index]),
             database=database,

@@ -4,8 +4,10 @@ select pg_relation_filenode(stored.oid),
        stored.reltoastrelid,
        format('%%I.%%I', root_schema.nspname, root.relname),
        (select json_agg(json_build_array(case when not attisdropped then attname end,
-                                         attlen, attalign) order by attnum)
-        from pg_attribute
+                                         attlen, attalign, quote_ident(attname),
+                                         format_type(coalesce(nullif(typbasetype, 0), atttypid),
+                                                     null)) order by attnum)
+        from pg_attribute left join pg_type on pg_type.oid = atttypid
         where attrelid = stored.oid and attnum > 0 and indrelid is null)
 from pg_class stored
      left join pg_index on indexrelid = stored.oid

@@ -20,6 +20,8 @@ class Attribute(NamedTuple):
     name: str | None  # None for a dropped column, which older rows still hold.
     length: int  # Negative if it varies.
     alignment: str
+    quoted_name: str
+    type: str  # For a domain, the type beneath it.
 
 
 def _row_around(page: bytes, offset: int) -> bytes | None:
@@ -37,7 +39,7 @@ def _varlena_bytes(row: bytes, at: int) -> int:
     return row[at] >> 1 if row[at] & 1 else int.from_bytes(row[at : at + 4], "little") >> 2
 
 
-def column_at(page: bytes, offset: int, attributes: Sequence[Attribute]) -> str | None:
+def column_at(page: bytes, offset: int, attributes: Sequence[Attribute]) -> Attribute | None:
     row = _row_around(page, offset)
     if row is None or len(row) < _ROW_HEADER.size:
         return None
@@ -51,6 +53,6 @@ def column_at(page: bytes, offset: int, attributes: Sequence[Attribute]) -> str 
         if at <= wanted and not (varies and row[at]):  # A value with a short header is not padded.
             at += -at % _ALIGNMENTS[attribute.alignment]
         if at >= wanted:
-            return attribute.name if at == wanted and varies else None
+            return attribute if at == wanted and varies and attribute.name else None
         at += _varlena_bytes(row, at) if varies else attribute.length
     return None

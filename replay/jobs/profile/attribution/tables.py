@@ -10,7 +10,7 @@ import msgspec
 from replay.jobs.profile.attribution.names import Database, Names, Relation
 from replay.jobs.profile.attribution.reads import Read
 from replay.jobs.profile.attribution.records import Access
-from replay.jobs.profile.attribution.rows import column_at
+from replay.jobs.profile.attribution.rows import Attribute, column_at
 from replay.results.attribution import PLANNER_STATISTICS, ColumnReads, Reads, TableReads
 
 
@@ -22,7 +22,7 @@ class Table(NamedTuple):
 class Placed(NamedTuple):
     read: Read
     table: Table | None
-    column: str | None
+    column: Attribute | None
 
 
 def _databases(reads: Sequence[Read], names: Names | None) -> dict[int, Database]:
@@ -43,8 +43,8 @@ def _relation(read: Read, database: Database) -> Relation | None:
     return database.by_file.get(read.file)
 
 
-def _only_column(relation: Relation) -> str | None:
-    candidates = [each.name for each in relation.attributes if each.name and each.length < 0]
+def _only_column(relation: Relation) -> Attribute | None:
+    candidates = [each for each in relation.attributes if each.name and each.length < 0]
     return candidates[0] if len(candidates) == 1 else None
 
 
@@ -52,7 +52,7 @@ def place(reads: Sequence[Read], pages: Mapping[bytes, bytes], names: Names | No
     databases = _databases(reads, names)
 
     @functools.cache
-    def column(relation: Relation, page_key: bytes, offset: int) -> str | None:
+    def column(relation: Relation, page_key: bytes, offset: int) -> Attribute | None:
         page = pages.get(page_key)
         return (page and column_at(page, offset, relation.attributes)) or _only_column(relation)
 
@@ -62,11 +62,11 @@ def place(reads: Sequence[Read], pages: Mapping[bytes, bytes], names: Names | No
         database = databases[read.database]
         if relation := _relation(read, database):
             page_key = read.page_key if read.page_key in pages else b""
-            name = column(relation, page_key, read.page_offset if page_key else 0)
-            return Placed(read, Table(relation.table, database.name), name)
+            found = column(relation, page_key, read.page_offset if page_key else 0)
+            return Placed(read, Table(relation.table, database.name), found)
         return Placed(read, None, None)
 
-    return list(map(placed, reads))
+    return list(_with_likely_columns(list(map(placed, reads))))
 
 
 def _likeness(each: Placed) -> tuple[object, ...]:
@@ -77,7 +77,7 @@ def _likeness(each: Placed) -> tuple[object, ...]:
 
 def _with_likely_columns(placed: Sequence[Placed]) -> Iterable[Placed]:
     """Only some pages were copied. Reads on the others are divided up like the reads on those."""
-    known: defaultdict[tuple[object, ...], Counter[str]] = defaultdict(Counter)
+    known: defaultdict[tuple[object, ...], Counter[Attribute]] = defaultdict(Counter)
     for each in placed:
         if each.column:
             known[_likeness(each)][each.column] += 1
@@ -121,9 +121,9 @@ def total(reads: Sequence[Read]) -> Reads:
 def by_table(placed: Sequence[Placed]) -> list[TableReads]:
     grouped: defaultdict[Table, defaultdict[str | None, list[Read]]]
     grouped = defaultdict(lambda: defaultdict(list))
-    for read, table, column in _with_likely_columns(placed):
+    for read, table, column in placed:
         if table:
-            grouped[table][column].append(read)
+            grouped[table][column.name if column else None].append(read)
     rows = []
     for table, columns in grouped.items():
         column_rows = [

@@ -8,6 +8,7 @@ import pytest
 import replay
 from replay.jobs.profile.live import profiling_server
 from replay.report.views import attribution as view
+from replay.results.document import Code
 from tests.jobs.profile.support import tolerance
 
 ROWS = 20  # So that parsing is a small part of each query.
@@ -98,31 +99,63 @@ def test_queries_of_a_tenth_of_a_millisecond_are_named_in_each_protocol(server, 
     assert f"[query {four.query_id}]" in (tmp_path / "saved/flamegraph-by-query.svg").read_text()
 
 
+KINDS = """
+create domain words as varchar;
+create table kinds as
+    select body as doc, body::json as raw, body::text as "Order", body::text::bytea as blob,
+           body::text::words as note, string_to_array(body::text, ' ') as tags
+    from four;
+insert into kinds (doc, tags) values (null, null), ('null', '{}'), ('[1, 2]', '[0:1]={a,b}'),
+                                     ('"a"', '{{a,b},{c,d}}');
+"""
+MENTIONS = {
+    "doc": "@->'k1', @->'k2', @->0, @->'k4', jsonb_typeof(@) is null",
+    '"Order"': "ascii(@), strpos(@, 'k1'), @ like '{%'",
+    "blob": "get_byte(@, 1), get_byte(@, 2), get_byte(@, 3)",
+    "note": "ascii(@), strpos(@, 'k1'), @ like '{%'",
+    "tags": "@[1], @[2][1], array_dims(@), @ is null",
+}
+
+
+def profiled_queries(server, queries):
+    with profiling_server(server.dsn, seconds=1) as profiling, server.connect() as session:
+        rows = [[session.execute(query).fetchall() for query in queries] for _ in range(30)]
+    return profiling.result, rows[0]
+
+
+@pytest.fixture(scope="module")
+def kinds(server):
+    server.sql(KINDS)
+
+
 @pytest.mark.slow
-def test_the_rewrite_that_is_shown_removes_the_repeats_and_keeps_the_rows(server):
-    server.sql(
-        "create table docs (body jsonb);"
-        'insert into docs select body || \'{"a": 1, "d": [2]}\' from four;'
-        "insert into docs values (null), ('null'), ('[1, 2]'), ('\"a\"');"
-        "create table prose as select words(n, 300) as body from generate_series(1, 50) n;"
-        "create table blobs as select body::bytea from prose"
-    )
-    of_text = "select md5(doc), length(doc) from prose, lateral (select body || '' doc offset 0) _"
-    with profiling_server(server.dsn) as profiling, server.connect() as session:
-        for _ in range(20):
-            before, after = (
-                session.execute(q).fetchall() for q in (view.REPEATING, view.REWRITTEN)
-            )
-            session.execute(of_text)
-            session.execute(of_text.replace("prose", "blobs"))
-    assert before == after
-    repeating, rewritten = (
-        row_of(profiling.result, "SELECT body->"),
-        row_of(profiling.result, "LATERAL"),
-    )
-    assert repeating.repeated == pytest.approx(0.75, abs=0.01)
-    assert rewritten.repeated == 0
-    assert rewritten.decompression_share < repeating.decompression_share / 2
-    for table in ("prose", "blobs"):
-        row = row_of(profiling.result, table)
-        assert (row.repeated, row.detoastings > 0) == (0, True)
+@pytest.mark.parametrize("column", MENTIONS)
+def test_the_rewrite_that_is_shown_removes_the_repeats_and_keeps_the_rows(server, kinds, column):
+    query = f"select {MENTIONS[column].replace('@', column)} from kinds"
+    before, _ = profiled_queries(server, [query])
+    (repeats,) = row_of(before, "from kinds").repeats
+    assert repeats.reads_a_value == pytest.approx(5 if column == "doc" else 3, rel=0.03)
+    (clause,) = [block.text for block in view.blocks(before) if isinstance(block, Code)]
+
+    rewritten = f"select {MENTIONS[column].replace('@', 'once.copy')} {clause}"
+    both, (old_rows, new_rows) = profiled_queries(server, [query, rewritten])
+    new = row_of(both, "LATERAL")
+    assert old_rows == new_rows
+    assert (new.repeated, new.repeats, new.detoastings > 0) == (0, [], True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("outputs", "types"),
+    [
+        ("raw->'k1', raw->'k2', raw->'k3'", ["json"]),
+        ("substr(note, 1, 100), substr(note, 101, 100)", []),
+        ("substr(note, 1, 100), ascii(note)", []),
+    ],
+)
+def test_no_rewrite_is_shown_where_it_would_cost_more(server, kinds, outputs, types):
+    profile, _ = profiled_queries(server, [f"select {outputs} from kinds"])
+    row = row_of(profile, "from kinds")
+    assert row.repeated > 0.45
+    assert [each.type for each in row.repeats] == types
+    assert not any(isinstance(block, Code) for block in view.blocks(profile))
