@@ -26,6 +26,15 @@ def _shown_queries(rows: list[QueryCost]) -> list[QueryCost]:
     return shown if busiest in shown else [*shown, busiest]
 
 
+def _reading_share(row: QueryCost) -> float:
+    return row.toast_share - (row.compression_share or 0)
+
+
+def _uncounted_share(profile: ProfileResult) -> float:
+    """Of the server's CPU: the reading of queries that never ran while reads were counted."""
+    return sum(_reading_share(r) for r in profile.by_query if not (r.tables or r.detoastings))
+
+
 def headline(profile: ProfileResult) -> list[str]:
     """Sentences for the profile's answer."""
     sentences = []
@@ -38,7 +47,7 @@ def headline(profile: ProfileResult) -> list[str]:
         if top.repeated >= _MANY_REPEATS:
             sentences.append(f"{top.repeated:.0%} of its reads repeat an earlier one.")
     reading = sum(found.share or 0 for found in (profile.decompression, profile.fetching) if found)
-    if reading and profile.by_table and profile.attribution:
+    if _uncounted_share(profile) < reading / 3 and profile.by_table and profile.attribution:
         table = profile.by_table[0]
         if table.bytes >= profile.attribution.unplaced.bytes:
             sentences.append(f"Most bytes are read from {table.table}.")
@@ -180,13 +189,19 @@ def _tables(rows: list[TableReads]) -> list[Block]:
 
 
 def _about_reads(profile: ProfileResult, summary: Attribution) -> str:
-    if not profile.by_table and not summary.unplaced.values:
+    uncounted = _uncounted_share(profile)
+    if not (profile.by_table or summary.unplaced.values or uncounted):
         return "No read of a compressed or out-of-line value was seen."
     sentences = [f"These are the reads of {summary.seconds:.1f} s."]
     if summary.counted_part < 0.99:
         sentences.append(
             f"To spare the server, they were counted for {summary.counted_part:.0%} of that time "
             "and scaled up. The counts are rough for a query whose runs differ much."
+        )
+    if uncounted >= _NOTABLE_SHARE:
+        sentences.append(
+            f"Queries whose fetching and decompression take {percent(uncounted)} of the CPU never "
+            "ran while reads were counted, so their tables are missing; give a longer --duration."
         )
     if len(profile.by_table) > _SHOWN_ROWS:
         sentences.append(f"The JSON has all {len(profile.by_table):,} tables.")

@@ -59,6 +59,8 @@ def decode(seen: Observations, timeline: Timeline, samples: scaling.ProbeSamples
     for index, (weight, record) in enumerate(
         zip(weights.tolist(), records[fields].tolist(), strict=True)
     ):
+        if not weight:
+            continue
         pid, database, probed, offset, length, address, last_bytes = record
         header, page_key = records["header"][index].tobytes(), pages[index].tobytes()
         page_offset, file = int(records["page_offset"][index]), int(files[index])

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replay.jobs.profile.analysis import Analysis
-from replay.jobs.profile.attribution import queries, timeline
+from replay.jobs.profile.attribution import queries, scaling, timeline
 from replay.jobs.profile.attribution.binary import cheapest_site, field_offset
 from replay.jobs.profile.attribution.literals import without_literals
 from replay.jobs.profile.attribution.pacing import Pacer
-from replay.jobs.profile.attribution.records import BEFORE_THE_PROBES, STATEMENT
+from replay.jobs.profile.attribution.records import BEFORE_THE_PROBES, READ, STATEMENT
+from replay.jobs.profile.attribution.watcher import Observations, Turn
 from replay.jobs.profile.result import profile_result
 from replay.jobs.profile.stacks import Frame, Recording, Sample, Stack
 
@@ -86,6 +87,23 @@ def test_a_moment_belongs_to_the_last_statement_of_its_process(monkeypatch, batc
     statements = timeline.Timeline(io.BytesIO(np.array(records, STATEMENT).tobytes()), 100)
     pids, times = np.array([(7, 500), (7, 2000), (7, 4000), (8, 1300), (8, 9000), (9, 9000)]).T
     assert statements.at(pids, times).query_ids.tolist() == [0, -5, 9, 2, 6, 3]
+
+
+def test_runs_that_a_turn_cuts_do_not_move_a_count():
+    """A run starts every 1,000 ns, and reads four values in the next 700."""
+    starts = np.arange(1000, 101_000, 1000)
+    times = (starts[:, None] + [100, 300, 500, 700]).ravel()
+    turns = []
+    for start, end in ((1000, 5200), (40_650, 46_400)):
+        reads = np.zeros(np.count_nonzero((start <= times) & (times < end)), READ)
+        reads["pid"], reads["time"] = 7, times[(start <= times) & (times < end)]
+        turns.append(Turn(start, end, 10, reads))
+    records = io.BytesIO(np.array([(start, 5, 7) for start in starts], STATEMENT).tobytes())
+    seen, line = Observations(records, [], 0, 101_000, turns), timeline.Timeline(records, 0)
+    reads = np.concatenate([turn.reads for turn in turns])
+    samples = scaling.ProbeSamples(starts, np.zeros(len(starts), bool))
+    weights = scaling.weights(seen, line, samples, line.at(reads["pid"], reads["time"]))
+    assert weights.sum() == pytest.approx(400)
 
 
 def simulate(seed, hits_at):

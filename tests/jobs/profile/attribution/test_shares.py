@@ -64,9 +64,7 @@ def test_a_mix_comes_out_four_to_one_to_none_and_as_each_query_alone(server):
     assert (four.tables, busiest.detoastings) == (["public.four"], 0)
 
     runs = int(re.search(r"- (\d+) transactions", printed)[1])
-    assert mix.by_table[0].values == pytest.approx(
-        4 * ROWS * runs, rel=0.15
-    )  # Turns cut some runs.
+    assert mix.by_table[0].values == pytest.approx(4 * ROWS * runs, rel=0.01)
     rest = mix.attribution.outside_queries_share + mix.attribution.unknown_query_share
     assert rest < 0.03
     assert sum(row.cpu_share for row in mix.by_query) + rest == pytest.approx(1)

@@ -2,8 +2,10 @@
 
 import psycopg
 import pytest
+from msgspec.structs import replace
 
 from replay.jobs.profile.live import profiling_server
+from replay.report.views import attribution as view
 from replay.results import saved
 from replay.results.attribution import PLANNER_STATISTICS
 from tests.support import cli
@@ -93,6 +95,19 @@ def test_planner_statistics_have_their_own_name(profile):
 def test_inline_values_that_were_sorted_are_said_to_be_unplaced(profile):
     unplaced = profile.attribution.unplaced
     assert (unplaced.values, unplaced.bytes) == (7, 42_000)
+
+
+@pytest.mark.parametrize("counted", [[], ["public.parts"]])
+def test_no_table_is_said_to_lead_if_the_main_reader_was_not_counted(profile, counted):
+    reader = replace(profile.by_query[0], decompression_share=0.4, fetching_share=0.0)
+    changed = replace(
+        profile,
+        decompression=replace(profile.decompression, share=0.5),
+        by_query=[replace(reader, tables=counted, detoastings=len(counted))],
+    )
+    leads = 'Most bytes are read from public."Wide one".' in view.headline(changed)
+    is_missing = "take 40.0% of the CPU never ran" in view.blocks(changed)[-1]
+    assert (leads, is_missing) == (bool(counted), not counted)
 
 
 def test_a_saved_profile_is_reported_with_its_tables(profile, tmp_path):
