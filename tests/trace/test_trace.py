@@ -21,7 +21,10 @@ from tests.support import REPLAY, ROOT, SEGMENT, TRACE, cli, flipped, totals
 SELECTIONS = [
     (replay.Selection(kinds="page_image"), "kind == 'page_image'"),
     (replay.Selection(methods=["none", "lz4"]), "method != 'pglz'"),
-    (replay.Selection(relations="pgbench_accounts"), "relation == 'public.pgbench_accounts'"),
+    (
+        replay.Selection(relations="pgbench_accounts"),
+        "relation.str.startswith('public.pgbench_accounts')",
+    ),
     (replay.Selection(relations="public.documents", columns="body"), "column == 'body'"),
 ]
 

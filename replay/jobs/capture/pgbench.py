@@ -17,7 +17,7 @@ from replay.postgres.connection import Connection, read_only
 from replay.results.capture import CaptureResult
 from replay.sources.server.names import read_names
 from replay.system.files import StrPath
-from replay.system.outputs import atomic_output, check_output
+from replay.system.outputs import check_output, check_output_folder, output_folder
 from replay.system.progress import Progress, silent
 from replay.trace.reading import Reading, open_input
 
@@ -55,8 +55,10 @@ def capture_pgbench(
     """Run pgbench on a throw-away cluster; one transaction in twenty writes a document."""
     check_output(output)
     found = installation.find(pg)
-    if keep_wal and Path(keep_wal).exists() and any(Path(keep_wal).glob("?" * 24)):
-        raise ReplayError(f"{keep_wal}: already holds WAL segments; give another folder")
+    if keep_wal is not None:
+        check_output_folder(keep_wal)
+        if any(Path(keep_wal).glob("?" * 24)):
+            raise ReplayError(f"{keep_wal}: already holds WAL segments; give another folder")
     progress("starting PostgreSQL", None)
     with temporary_cluster(found, workloads.QUIET, segment_mib=segment_mib) as cluster:
         cluster.restart(
@@ -84,10 +86,10 @@ def capture_pgbench(
             elif selection.allows_datums:
                 yield from _datums_in_wal(written.segments, connection, selection, summary)
 
-        if keep_wal:
-            Path(keep_wal).mkdir(parents=True, exist_ok=True)
-            for segment in written.segments:
-                with atomic_output(Path(keep_wal, segment.name), private=True) as draft:
-                    shutil.copyfile(segment, draft)
         with read_only(cluster.dsn) as connection:
-            return write_trace(output, batches(connection), summary)
+            result = write_trace(output, batches(connection), summary)
+        if keep_wal is not None:
+            with output_folder(keep_wal) as draft:
+                for segment in written.segments:
+                    shutil.copy(segment, draft)  # With the server's mode, which is owner-only.
+        return result
