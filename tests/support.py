@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -32,6 +33,11 @@ def cli(*arguments, status=0, **options):
 
 def cli_json(command, *arguments, **options):
     return json.loads(cli(command, "--json", *arguments, **options).stdout)
+
+
+def page_commands(page):
+    """The lines of a manual's page that follow a prompt."""
+    return re.findall(r"^\$ (.*)", page.read_text(), re.MULTILINE)
 
 
 def totals(scan):

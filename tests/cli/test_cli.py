@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,7 @@ import sys
 import pytest
 
 from replay.cli import cli as commands
-from tests.support import ROOT, SEGMENT, cli, cli_json
+from tests.support import ROOT, SEGMENT, cli, cli_json, page_commands
 
 
 def test_help_loads_no_heavy_library():
@@ -24,9 +25,17 @@ def test_the_manual_names_every_option(name):
     manual = (ROOT / "docs" / "commands.md").read_text()
     shared, *sections = manual.split("\n## replay ")
     (own,) = (section for section in sections if section.startswith(f"{name}\n"))
-    documented = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", shared + own))
+    documented = set(re.findall(r"(?<![\w-])--?[A-Za-z][\w-]*", shared + own))
     options = [p.opts for p in commands.commands[name].params if p.param_type_name == "option"]
     assert [names for names in options if documented.isdisjoint(names)] == []
+
+
+def test_the_commands_of_the_walkthrough_parse():
+    typed = [shlex.split(line) for line in page_commands(ROOT / "docs" / "walkthrough.md")]
+    ours = [words[1:] for words in typed if words[0] == "replay"]
+    assert len(ours) > 5
+    for name, *arguments in ours:
+        commands.commands[name].make_context(name, arguments)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +88,7 @@ def test_kernels_are_all_there():
         (["scan", SEGMENT, "--start-lsn", "12"], "not an LSN"),
         (["capture", "-o", "t"], "exactly one"),
         (["capture", SEGMENT, "--scale", "2", "-o", "t"], "goes with --pgbench"),
+        (["capture", "--pgbench", "--keep-wal", "", "-o", "t"], "is empty"),
         (["profile"], "exactly one"),
         (["profile", "--pid", "4000000"], "no process"),
         (["report", SEGMENT, "-o", "r.html"], "not a saved result"),
