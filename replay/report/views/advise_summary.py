@@ -10,7 +10,7 @@ from replay.results.advise_recommendation import Recommendation
 from replay.results.document import Fact
 
 _SHOWN_ACTIONS = 2
-_NOTABLE_BLOAT = 1.2
+_NOTABLE_BLOAT = 1.1
 
 
 def _setting(change: Recommendation) -> str:
@@ -26,11 +26,9 @@ def answer(advice: AdviseResult) -> str:
     columns = [each for each in changes if each.table]
     steps = [_setting(each) for each in changes]
     if len(columns) > 2:
-        tables = words.counted(len({each.table for each in columns}), "table")
         steps = [_setting(each) for each in changes if not each.table]
         counts = Counter(method_name(each.change_to or "") for each in columns).most_common()
         steps += [f"{words.counted(count, 'column')} to {method}" for method, count in counts]
-        steps[-1] += f", in {tables}"
     if steps:
         return f"Recommended: change {words.listed(steps)}."
     if kept := _not_rewritten(advice):
@@ -75,17 +73,16 @@ def _size_change(tables: Sequence[TableAdvice]) -> tuple[bool, str]:
         f"The rewritten {subject} from {words.size(now)} to {words.size(after)} on disk, once "
         "VACUUM FULL or pg_repack has followed."
     )
-    if now > _NOTABLE_BLOAT * reloaded:
+    if now > _NOTABLE_BLOAT * reloaded or reloaded < after < now:
         said += f" Without any change, removing today's bloat would give {words.size(reloaded)}."
-        return after <= reloaded, said
-    return after <= now, said
+    return after <= min(now, reloaded), said
 
 
 def _migration_cost(advice: AdviseResult, total: Total) -> Iterator[str]:
     if total.migration_growth_bytes:
         yield (
             f"Rewriting the old values writes about {words.size(total.migration_wal_bytes)} of "
-            f"WAL, needs up to {words.size(total.migration_growth_bytes)} of free disk beside it, "
+            f"WAL, needs about {words.size(total.migration_growth_bytes)} of free disk beside it, "
             f"and leaves about {words.size(total.migration_bloat_bytes)} of bloat for VACUUM."
         )
     if kept := _not_rewritten(advice):

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from replay.postgres.connection import Connection, sql_file
 from replay.sources.server.catalog import Table
 
-# Expressions that can return a column's stored datum as it is.
+# Expressions that can return a column's stored datum as it is. PostgreSQL 14 has shorter names.
 _PASSES_THROUGH = re.compile(
-    r"\{(COALESCEEXPR|CASEEXPR|NULLIFEXPR|MINMAXEXPR|ROWEXPR)"
-    r"|(^\(|\} )(\{(RELABELTYPE|COLLATEEXPR|COERCETODOMAIN) :arg )+\{VAR"
+    r"\{(COALESCE|CASE|NULLIF|MINMAX|ROW)(EXPR)? "
+    r"|(^\(|\} )(\{(RELABELTYPE|COLLATE(EXPR)?|COERCETODOMAIN) :arg )+\{VAR"
 )
 _HAVE_SHORT_KEYS = (3614, 3802)  # tsvector and jsonb, whose GIN keys fit even uncompressed.
 _SCHEMAS_IN_PUBLICATIONS = 150000

@@ -99,6 +99,21 @@ def _remarks(decision: Decision, workload: Workload) -> list[str]:
     return remarks
 
 
+def _on_a_new_default(decision: Decision) -> list[str]:
+    """For a column that is to stay as it is."""
+    subject, facts = decision.subject, decision.subject.facts
+    is_table = subject.first_table and not subject.first_table.is_materialized_view
+    if not is_table or facts.method != "pglz" or all(m.has_own_method for m in subject.members):
+        return []
+    said = [
+        "It follows default_toast_compression, which is lz4 from PostgreSQL 19 on; "
+        "SET COMPRESSION pglz keeps it as it is."
+    ]
+    if facts.stored_in_index and not decision.obstacle:
+        said.append(f"Under lz4, values could outgrow the index {facts.stored_in_index}.")
+    return said
+
+
 def _sql(decision: Decision, parents: Sequence[tuple[str, str]]) -> list[str]:
     if not decision.alters:
         return []
@@ -128,6 +143,8 @@ def _parents_to_alter(
 
 def _recommendation(decision: Decision, workload: Workload, sql: list[str]) -> Recommendation:
     label, table, reason = decision.subject.label, str(decision.subject.table), _reason(decision)
+    if not decision.change_to:
+        reason = " ".join([reason, *_on_a_new_default(decision)])
     if decision.obstacle:
         reason = f"{decision.obstacle.reason} {reason}"
         return Recommendation(label, None, reason, decided=decision.obstacle.is_final, table=table)

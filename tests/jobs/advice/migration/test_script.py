@@ -232,6 +232,19 @@ def test_a_rewrite_with_effects_is_left_out_with_the_reason(cluster, planned, ps
     assert (tmp_path / "script.sql").read_text().count("are not rewritten") == len(EFFECTS)
 
 
+def test_the_trigger_of_a_partitioned_table_counts_and_that_of_a_key_does_not(cluster, planned):
+    cluster.sql(
+        f"""create table watched (id int primary key, body text) partition by list (id);
+        create table watched1 partition of watched default;
+        insert into watched values (1, repeat('a', 9000));
+        create table keyed as table watched;
+        alter table keyed add foreign key (id) references watched, add unique (id) deferrable;
+        {EFFECTS["fires the trigger"].format("watched")}"""
+    )
+    left_out = {table.table: table.left_out for table in planned("lz4", "watched", "keyed").tables}
+    assert left_out == {"keyed": [], "watched1": [("body", "an UPDATE fires the trigger t")]}
+
+
 @pytest.mark.parametrize("reason", list(EFFECTS)[:3])
 def test_an_effect_that_came_after_the_capture_is_noticed(cluster, planned, psql, reason):
     name = f"late_{reason.split()[-1]}"

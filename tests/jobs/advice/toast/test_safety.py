@@ -64,7 +64,9 @@ def test_inserts_still_fit_the_index_after_the_advice(server):
     server.sql("create table urls (v text); create index on urls (v)")
     fill(server, "urls", "repeat(prose_of(900), 30)")
     fill(server, "urls", "prose_of(5000)", 3)  # Only pglz makes these fit.
-    follow(server, advice_on(server, "urls"))
+    advice = advice_on(server, "urls")
+    assert "SET COMPRESSION pglz keeps it as it is" in page_of(advice)
+    follow(server, advice)
     server.sql("insert into urls select concat(v) from urls")
     server.sql("alter table urls alter v set compression lz4")
     with pytest.raises(psycopg.errors.ProgramLimitExceeded):
