@@ -13,6 +13,6 @@ class Change:
     method: str  # pglz, lz4 or none
     alter: bool  # New values do not get that method yet.
     rewrite: bool  # Stored values are to get it too.
-    values: float = 0  # How many are to be rewritten.
-    old_bytes: float = 0  # Their pg_column_size before, summed.
+    old_bytes: float = 0  # The summed pg_column_size of those that change.
     new_bytes: float = 0  # The same after.
+    with_raw: bool = False  # Large uncompressed values are rewritten too.

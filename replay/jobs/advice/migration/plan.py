@@ -106,7 +106,7 @@ def _table_plan(
             plan.left_out.append((column.column, column.update_hazard or _UNKNOWN_EFFECTS))
         elif change.rewrite and table:
             own = stored.get(column.origin, {})
-            rewrite = rewriting.forward(change, own, table.tuple_target)
+            rewrite = Rewrite(column, change.method, change.with_raw, table.tuple_target)
             back = rewriting.backward(rewrite, own)
             plan.forward.rewrites.append(rewrite)
             work.append(ColumnWork(change, rewrite, own))

@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from replay.jobs.advice.migration.change import Change
 from replay.jobs.advice.statements import quoted
 from replay.model.server_facts import ColumnFacts
 from replay.model.summary import Group, Summary, Totals
 from replay.model.units import LARGE_VALUE, Kind, Origin
-
-_TOLERANCE = 1.05  # The advice counts values from a sample.
 
 Stored = Mapping[Group, Totals]  # The large values of one column, by kind and method.
 
@@ -56,12 +53,6 @@ def stored_by_column(summary: Summary) -> dict[Origin, dict[Group, Totals]]:
         if group.kind != Kind.page_image.name:
             stored[group.origin][group] = totals
     return stored
-
-
-def forward(change: Change, stored: Stored, tuple_target: int) -> Rewrite:
-    compressed = sum(t.units for g, t in stored.items() if g.method not in ("none", change.method))
-    takes_uncompressed = change.method != "none" and change.values > _TOLERANCE * compressed
-    return Rewrite(change.column, change.method, takes_uncompressed, tuple_target)
 
 
 def backward(rewrite: Rewrite, stored: Stored) -> Rewrite:

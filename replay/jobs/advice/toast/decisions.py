@@ -6,6 +6,7 @@ import numpy as np
 
 from replay.jobs.advice.methods import UNCOMPRESSED, other_codec
 from replay.jobs.advice.toast import choice
+from replay.jobs.advice.toast.columns import NO_GAIN
 from replay.jobs.advice.toast.reads import Workload
 from replay.jobs.advice.toast.subjects import Subject
 from replay.jobs.advice.toast.values import Values
@@ -26,6 +27,7 @@ class Decision:
     subject: Subject
     best: str  # By size and codec time alone.
     old_part: float  # Of the raw bytes: in values that are worth rewriting to the best method.
+    with_raw: bool  # Uncompressed values are among those.
     obstacle: Obstacle | None = None
 
     @property
@@ -53,20 +55,29 @@ class Decision:
         return self.best if self.alters or self.rewrites else None
 
 
-def old_values(values: Values, method: str) -> Array:
-    """Which values a move to this codec rewrites: the other codec's, and raw ones that shrink."""
-    rows, streams = values.rows, values.stream_sizes(method)
-    shrinks = (streams > 0) & (streams <= choice.WORTH_COMPRESSING * rows["raw_size"])
-    is_raw = rows["method"] == Method.none
-    is_large = rows["raw_size"] > LARGE_VALUE
-    return np.asarray(np.where(is_raw, shrinks & is_large, rows["method"] != Method[method]))
+def _large_and_raw(values: Values) -> Array:
+    rows = values.rows
+    return np.asarray((rows["method"] == Method.none) & (rows["raw_size"] > LARGE_VALUE))
 
 
-def _old_part(subject: Subject, best: str) -> float:
+def _raw_values_shrink(values: Values, method: str) -> bool:
+    """SQL cannot tell which of them would, so it has to pay to rewrite them all."""
+    weights, raw_sizes = values.rows["weight"] * _large_and_raw(values), values.rows["raw_size"]
+    saved = weights @ (raw_sizes - values.column_sizes(method))
+    return bool(saved > NO_GAIN * (weights @ raw_sizes))
+
+
+def old_values(values: Values, method: str, *, with_raw: bool) -> Array:
+    """Which values a move to this codec changes: the other codec's, and maybe raw ones."""
+    shrinks = _large_and_raw(values) & (values.stream_sizes(method) > 0)
+    return np.asarray((values.rows["method"] == Method[other_codec(method)]) | (shrinks & with_raw))
+
+
+def _old_part(subject: Subject, best: str, *, with_raw: bool) -> float:
     if best == UNCOMPRESSED:
         return 0
     column, rows = subject.prediction, subject.values.rows
-    old, other = old_values(subject.values, best), other_codec(best)
+    old, other = old_values(subject.values, best, with_raw=with_raw), other_codec(best)
     is_chosen_now = subject.facts.method != best
     if not is_chosen_now and not choice.is_worth_rewriting(column, other, best):
         old &= rows["method"] == Method.none
@@ -147,7 +158,8 @@ def obstacle_to(subject: Subject, method: str, workload: Workload) -> Obstacle |
 
 def decide(subject: Subject, workload: Workload) -> Decision:
     best = choice.best_method(subject.prediction, subject.facts.method, subject.facts.methods)
-    wished = Decision(subject, best, _old_part(subject, best))
+    with_raw = _raw_values_shrink(subject.values, best)
+    wished = Decision(subject, best, _old_part(subject, best, with_raw=with_raw), with_raw)
     if wished.alters or wished.has_old_values:
         return replace(wished, obstacle=obstacle_to(subject, best, workload))
     return wished

@@ -68,15 +68,15 @@ def _changes(decision: Decision, values: Mapping[Origin, Values]) -> Iterator[Ch
         if own is None or not decision.has_old_values:
             yield Change(member, decision.best, decision.alters, decision.has_old_values)
             continue
-        counts = own.rows["weight"] * old_values(own, decision.best)
+        counts = own.rows["weight"] * old_values(own, decision.best, with_raw=decision.with_raw)
         yield Change(
             member,
             decision.best,
             decision.alters,
             rewrite=True,
-            values=float(counts.sum()),
             old_bytes=float(counts @ own.rows["stored_size"]),
             new_bytes=float(counts @ own.column_sizes(decision.best)),
+            with_raw=decision.with_raw,
         )
 
 

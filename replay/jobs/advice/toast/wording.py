@@ -85,6 +85,8 @@ def _risks(decision: Decision, workload: Workload) -> list[str]:
         risks.append(_PREFIX_RISK)
     if best == "lz4":
         risks.append(_LZ4_RISK)
+    if starts_compressing:
+        risks.append("A column loses its STORAGE EXTERNAL, which may have been set on purpose.")
     return risks
 
 

@@ -9,6 +9,7 @@ from replay.jobs.advice.migration.change import Change
 from replay.jobs.advice.migration.plan import plan_migration
 from replay.jobs.advice.migration.script import script
 from replay.kernels import codecs
+from replay.model.units import Method
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
 from replay.postgres.spelling import identifier
@@ -30,8 +31,9 @@ def change_to(method, trace, column):
     old = units.select((old & (rows.method != method)).to_numpy())
     new_sizes = codecs.compress(method, codecs.decompress(old)).sizes
     weights = old.rows["weight"]
-    sums = weights.sum(), weights @ old.stored_sizes, weights @ new_sizes
-    return Change(column, method, column.method != method, True, *sums)
+    sums = weights @ old.stored_sizes, weights @ new_sizes
+    with_raw = bool((old.rows["method"] == Method.none).any())
+    return Change(column, method, column.method != method, True, *sums, with_raw)
 
 
 @pytest.fixture

@@ -150,6 +150,19 @@ def test_a_migration_is_advised_until_it_is_done(server, value):
     assert "No change is worth making." in page_of(advice_on(server, "moving"))
 
 
+@pytest.mark.parametrize(("shrinking", "change"), [(3, None), (60, "lz4")])
+def test_uncompressed_values_are_rewritten_only_if_that_pays_for_all(server, shrinking, change):
+    server.sql(
+        "drop table if exists files; create table files (v bytea compression lz4);"
+        "alter table files alter v set storage external"
+    )
+    fill(server, "files", f"{REPEATS}::bytea", shrinking)
+    server.sql("alter table files alter v set storage extended")
+    fill(server, "files", f"decode({NOISE}, 'hex')", 800)
+    fill(server, "files", f"{REPEATS}::bytea", 20)
+    assert only_recommendation(server, "files").change_to == change
+
+
 def test_old_values_are_not_rewritten_to_grow_by_half(server):
     server.sql("create table sensors (v bytea)")
     fill(server, "sensors", "readings(500)")
