@@ -2,7 +2,9 @@
 
 import mmap
 import re
+import struct
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import capstone
@@ -15,6 +17,7 @@ OWN_STATUS = "MyBEEntry"  # It points to what pg_stat_activity shows of the proc
 
 _VERSION = re.compile(rb"postgres \(PostgreSQL\) (\d+)")
 _FIRST_WITH_QUERY_IDS = 14
+_ENTRY_POINT = 9  # Its key in a process's auxiliary vector.
 _PROLOGUE_BYTES = 64
 # Each register that passes an argument, with the names of its parts.
 _ARGUMENTS = (
@@ -62,7 +65,9 @@ def field_offset(code: bytes) -> int:
 
 
 class ServerBinary:
-    def __init__(self, file: BinaryIO) -> None:
+    """The executable of the running process `pid`."""
+
+    def __init__(self, file: BinaryIO, pid: int) -> None:
         self._file = file
         self._elf = ELFFile(file)
         tables = (
@@ -75,7 +80,9 @@ class ServerBinary:
                 raise UnavailableError("the process is not a PostgreSQL server")
             self.major = int(version[1])
             del version  # It holds a reference to the mapping.
-        self.entry_point: int = self._elf["e_entry"]
+        auxiliary = dict(struct.iter_unpack("QQ", Path(f"/proc/{pid}/auxv").read_bytes()))
+        # Add this to an address in the file. It is random for each server, or else 0.
+        self.base: int = auxiliary[_ENTRY_POINT] - self._elf["e_entry"]
         self.query_id_offset = None  # In the structure that OWN_STATUS points to.
         if self.major >= _FIRST_WITH_QUERY_IDS:
             getter = self.address("pgstat_get_my_query_id")

@@ -53,6 +53,7 @@ class Pacer:
         self._random = randomness
         self._credit = randomness.random()
         self._seconds = self._cost_seconds = self._reads = 0.0
+        self._started = time.monotonic()
         self.chance = 1.0
 
     def turn_seconds(self) -> float:
@@ -62,6 +63,10 @@ class Pacer:
         """How often to look whether a turn has had too many hits. Waking up is not free either."""
         is_calm = self._seconds > _SHORTEST_PROFILE_SECONDS and self.chance == 1
         return max(_TURN_SECONDS) if is_calm else _GLANCE_SECONDS
+
+    def affords(self, seconds: float) -> bool:
+        """Whether the time so far pays for this much CPU at once."""
+        return seconds <= _BUDGET * max(time.monotonic() - self._started, _SHORTEST_PROFILE_SECONDS)
 
     def watches_next_turn(self) -> bool:
         self._credit += self.chance

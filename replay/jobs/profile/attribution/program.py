@@ -29,10 +29,14 @@ def field(name: str, record: np.dtype[np.void] = READ) -> int:
 
 
 class Program(Assembler):
-    def __init__(self, maps: Maps) -> None:
+    def __init__(self, maps: Maps, binary: ServerBinary, site: Site) -> None:
         super().__init__()
-        self.maps = maps
+        self.maps, self.binary = maps, binary
         self.compute(REGISTERS, "=", R1)
+        # Another server that runs the same file has it at another address.
+        self.load(R1, REGISTERS, _INSTRUCTION_POINTER)
+        self.wide_constant(R2, binary.base + site.address)
+        self.jump_if(R1, "!=", R2, "done")
 
     def note_pid(self) -> None:
         """As perf numbers it: in our namespace if the process is there, else in the host's."""
@@ -84,17 +88,16 @@ class Program(Assembler):
         self.compute(R2, "=", size)
         self.call(Helper.READ_USER)
 
-    def find_executable(self, base: Register, site: Site) -> None:
-        """What must be added to an address in the executable to get that in this process."""
-        self.load(base, REGISTERS, _INSTRUCTION_POINTER)
-        self.compute(base, "-=", site.address)
+    def copy_variable(self, target: int, size: int, name: str) -> None:
+        self.wide_constant(R0, self.binary.base + self.binary.address(name))
+        self.copy(target, size, R0)
 
-    def read_query_id(self, target: Register, binary: ServerBinary, base: Register) -> None:
+    def read_query_id(self, target: Register) -> None:
         """That of the top-level statement, as pg_stat_activity shows it, or 0."""
-        if binary.query_id_offset is None:
+        if self.binary.query_id_offset is None:
             self.compute(target, "=", 0)
             return
-        self.copy(WORD, 8, base, binary.address(OWN_STATUS))
+        self.copy_variable(WORD, 8, OWN_STATUS)
         self.load(R0, FRAME, WORD)
-        self.copy(WORD, 8, R0, binary.query_id_offset)
+        self.copy(WORD, 8, R0, self.binary.query_id_offset)
         self.load(target, FRAME, WORD)

@@ -33,10 +33,9 @@ class _StatementProgram(Program):
     since, sent_id, current_id = R7, R8, R9
 
     def __init__(self, maps: Maps, binary: ServerBinary, site: Site) -> None:
-        super().__init__(maps)
+        super().__init__(maps, binary, site)
         self.note_pid()
-        self.find_executable(self.current_id, site)
-        self.read_query_id(self.current_id, binary, base=self.current_id)
+        self.read_query_id(self.current_id)
         self.compute(self.since, "=", BEFORE_THE_PROBES)
         self.compute(self.sent_id, "=", 0)
         self.look_up(maps.statement_by_pid, PID, "has statement")

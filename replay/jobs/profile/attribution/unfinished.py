@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import struct
-from pathlib import Path
 
 import numpy as np
 
@@ -12,19 +10,15 @@ from replay.jobs.profile.attribution.binary import OWN_STATUS, ServerBinary
 from replay.jobs.profile.attribution.records import NOTHING_OPEN, STATEMENT, Maps
 from replay.model.blobs import Array
 
-_ENTRY_POINT = 9  # Its key in a process's auxiliary vector.
-
 
 def _shown_query_id(pid: int, binary: ServerBinary) -> int:
     assert binary.query_id_offset is not None
-    auxiliary = dict(struct.iter_unpack("QQ", Path(f"/proc/{pid}/auxv").read_bytes()))
-    base = auxiliary[_ENTRY_POINT] - binary.entry_point
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
 
         def word_at(address: int) -> int:
             return int.from_bytes(os.pread(memory.fileno(), 8, address), "little", signed=True)
 
-        status = word_at(base + binary.address(OWN_STATUS))
+        status = word_at(binary.base + binary.address(OWN_STATUS))
         return status and word_at(status + binary.query_id_offset)
 
 
@@ -35,7 +29,7 @@ def statements(server: int, binary: ServerBinary, maps: Maps) -> Array:
         since, sent_id = maps.open_statement(pid)
         if since == NOTHING_OPEN:
             continue
-        with contextlib.suppress(OSError, KeyError):  # The process has ended.
+        with contextlib.suppress(OSError):  # The process has ended.
             query_id = _shown_query_id(pid, binary)
             if query_id not in (0, sent_id) and maps.open_statement(pid)[0] == since:
                 found.append((since, query_id, pid))

@@ -24,6 +24,8 @@ _PERF_EVENT_OPEN, _FSOPEN, _FSCONFIG, _FSMOUNT = 298, 430, 431, 432
 _MOUNT_CLOSE_ON_EXEC, _MOUNT_CREATE = 1, 6
 _TRACEPOINT, _INHERIT, _EVENT_CLOSE_ON_EXEC = 2, 2, 8
 _EVENT = struct.Struct("IIQQQQQ16x")  # The first version of perf_event_attr.
+_EVERY_PROCESS = -1
+_MANY_PROCESSES = 40
 _SET_PROGRAM = 0x40042408
 _OURS = re.compile(r"^p:(replay_(\d+)_\w+/\w+)", re.MULTILINE)
 # Its input ends when we do, however we end. The kernel refuses until our descriptors have closed.
@@ -53,8 +55,9 @@ def tracefs() -> Iterator[Path]:
 
 
 def _open_event(event_id: int, pid: int, flags: int) -> int:
+    cpu = 0 if pid == _EVERY_PROCESS else -1  # It must name one, and its program runs on all.
     attributes = _EVENT.pack(_TRACEPOINT, _EVENT.size, event_id, 0, 0, 0, flags)
-    return bpf.syscall(_PERF_EVENT_OPEN, attributes, pid, -1, -1, _EVENT_CLOSE_ON_EXEC)
+    return bpf.syscall(_PERF_EVENT_OPEN, attributes, pid, cpu, -1, _EVENT_CLOSE_ON_EXEC)
 
 
 class Definitions:
@@ -115,6 +118,31 @@ def children(pid: int) -> set[int]:
         if listing.parent.exists():  # The process is there, so the kernel lacks the list.
             raise
         return set()
+
+
+def suits_whole_executable(root: int) -> bool:
+    """Whether a server has many processes, and no other process runs its executable."""
+
+    def is_stranger(process: psutil.Process) -> bool:
+        with contextlib.suppress(OSError, psutil.Error):
+            is_same = os.path.samefile(f"/proc/{process.pid}/exe", f"/proc/{root}/exe")
+            return is_same and root not in (process.pid, process.ppid())
+        return False
+
+    is_large = len(children(root)) > _MANY_PROCESSES
+    return is_large and not any(map(is_stranger, psutil.process_iter()))
+
+
+@contextlib.contextmanager
+def attached_to_executable(event_ids: Iterable[int]) -> Iterator[None]:
+    """As `attached`, in every process that runs the file.
+
+    The kernel visits all of them for each event, so `attached` takes seconds for 500 sessions.
+    """
+    with contextlib.ExitStack() as events:
+        for event_id in event_ids:
+            events.callback(os.close, _open_event(event_id, _EVERY_PROCESS, 0))
+        yield
 
 
 @contextlib.contextmanager

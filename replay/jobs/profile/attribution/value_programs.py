@@ -54,14 +54,14 @@ def _describe_value(program: Program, value: Register) -> None:
     program.label("is described")
 
 
-def _find_page(program: Program, binary: ServerBinary, value: Register, base: Register) -> None:
+def _find_page(program: Program, value: Register) -> None:
     """If the value lies in a shared buffer, note its tag, and make `value` point at its page."""
     offset = R9
-    program.copy(WORD, 8, base, binary.address("BufferBlocks"))
+    program.copy_variable(WORD, 8, "BufferBlocks")
     program.load(R1, FRAME, WORD)
     program.compute(offset, "=", value)
     program.compute(offset, "-=", R1)
-    program.copy(WORD, 4, base, binary.address("NBuffers"))
+    program.copy_variable(WORD, 4, "NBuffers")
     program.load(R1, FRAME, WORD, 4)
     program.compute(R1, "<<=", _PAGE_SHIFT)
     program.jump_if(offset, ">=", R1, "has page")
@@ -71,7 +71,7 @@ def _find_page(program: Program, binary: ServerBinary, value: Register, base: Re
     program.store(FRAME, field("page_offset"), R1, 4)
     program.compute(value, "-=", R1)
     program.copy(field("page") + TAG_BYTES, PAGE_KEY.itemsize - TAG_BYTES, value)
-    program.copy(WORD, 8, base, binary.address("BufferDescriptors"))
+    program.copy_variable(WORD, 8, "BufferDescriptors")
     program.load(R1, FRAME, WORD)
     program.compute(offset, ">>=", _PAGE_SHIFT)
     program.compute(offset, "<<=", _BUFFER_DESCRIPTOR_SHIFT)
@@ -122,8 +122,8 @@ def _send_page(program: Program, page: Register) -> None:
 
 def on_read(maps: Maps, binary: ServerBinary, site: Site, access: Access) -> bytes:
     """For the functions of detoast.c. Their first argument is the value."""
-    program = Program(maps)
-    value, base = R7, R8
+    program = Program(maps, binary, site)
+    value = R7
     program.count(Tally.VALUE_PROBE_HITS)
     for offset in range(0, READ.itemsize, 8):
         program.store(FRAME, RECORD + offset, 0)
@@ -142,17 +142,17 @@ def on_read(maps: Maps, binary: ServerBinary, site: Site, access: Access) -> byt
             program.load(R1, REGISTERS, argument, 4)
             program.store(FRAME, field(name), R1, 4)
 
-    program.find_executable(base, site)
-    program.copy(field("database"), 4, base, binary.address("MyDatabaseId"))
+    program.copy_variable(field("database"), 4, "MyDatabaseId")
     program.load(R0, REGISTERS, STACK_POINTER)
     program.copy(WORD, 8, R0, site.stack_bytes)
     program.load(R1, FRAME, WORD)
-    program.compute(R1, "-=", base)
+    program.wide_constant(R2, binary.base)
+    program.compute(R1, "-=", R2)
     program.store(FRAME, field("caller"), R1)
 
-    _find_page(program, binary, value, base)
+    _find_page(program, value)
     program.send(maps.reads, READ.itemsize, Tally.LOST_READS)
-    program.read_query_id(R1, binary, base)
+    program.read_query_id(R1)
     program.store(FRAME, KEY, R1)
     _send_page(program, value)
     return program.finish()

@@ -1,6 +1,7 @@
 """Keep the probes on a server while a block runs, and collect what they write."""
 
 import contextlib
+import functools
 import platform
 import random
 import threading
@@ -71,7 +72,11 @@ class Probes:
     def __init__(self, cleanup: contextlib.ExitStack, pid: int) -> None:
         self._pid = pid
         uprobes.children(pid)  # A kernel without this list fails here, and not in mid-profile.
-        binary = ServerBinary(cleanup.enter_context(open(f"/proc/{pid}/exe", "rb")))  # noqa: SIM115
+        executable = cleanup.enter_context(open(f"/proc/{pid}/exe", "rb"))  # noqa: SIM115
+        binary = ServerBinary(executable, pid)
+        self._attached = functools.partial(uprobes.attached, root=pid)
+        if binary.base and uprobes.suits_whole_executable(pid):
+            self._attached = functools.partial(uprobes.attached_to_executable)
         self._binary, self.has_query_ids = binary, binary.query_id_offset is not None
         self._maps = maps = Maps(cleanup)
         definitions = uprobes.Definitions(cleanup, binary.path)
@@ -91,7 +96,7 @@ class Probes:
     def watching(self, statements: BinaryIO) -> Iterator[Observations]:
         """The observations are complete after the block."""
         stop, is_ready = threading.Event(), threading.Event()
-        with uprobes.attached(self._on_statements, self._pid), ThreadPoolExecutor(1) as thread:
+        with self._attached(self._on_statements), ThreadPoolExecutor(1) as thread:
             seen = Observations(statements, self._statistics_readers, time.monotonic_ns())
             try:
                 turns = thread.submit(self._take_turns, seen, is_ready, stop)
@@ -125,10 +130,12 @@ class Probes:
     ) -> None:
         pacer, load = Pacer(random.Random()), ServerLoad(self._pid)
         start = None  # Of the current turn, while the probes on values are on.
+        switching_seconds = 0.0  # Our CPU time for putting them on and taking them off.
         with contextlib.ExitStack() as on_values:
             while not (seen.turns and stop.is_set()):
                 seconds, attach_seconds = pacer.turn_seconds(), 0.0
-                if not pacer.watches_next_turn():
+                is_too_dear = start is None and not pacer.affords(switching_seconds)
+                if is_too_dear or not pacer.watches_next_turn():
                     on_values.close()
                     start = None
                     stop.wait(seconds)
@@ -136,9 +143,10 @@ class Probes:
                     continue
                 if start is None:
                     before = time.thread_time()
-                    on_values.enter_context(uprobes.attached(self._on_values, self._pid))
+                    on_values.enter_context(self._attached(self._on_values))
+                    switching_seconds = 2 * (time.thread_time() - before)
                     if seen.turns:  # The first time cannot be avoided.
-                        attach_seconds = 2 * (time.thread_time() - before)  # Out again, too.
+                        attach_seconds = switching_seconds
                     self._maps.reads.drain()  # These came while only some processes had probes.
                     start = time.monotonic_ns()
                 is_ready.set()

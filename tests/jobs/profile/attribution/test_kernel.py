@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,10 @@ import pytest
 
 from replay.jobs.profile.attribution import check, uprobes, watcher
 from replay.jobs.profile.attribution.binary import ServerBinary
+from replay.jobs.profile.live import profiling_server
 from replay.postgres.cluster import temporary_cluster
+from replay.postgres.installation import Installation
+from replay.system.files import scratch_folder
 from tests.support import REPLAY
 
 pytestmark = pytest.mark.slow
@@ -28,7 +32,7 @@ def definitions(pid):
 
 def has_probe(pid):
     with open(f"/proc/{pid}/exe", "rb") as file:
-        site = ServerBinary(file).site("pgstat_report_activity", 2)
+        site = ServerBinary(file, pid).site("pgstat_report_activity", 2)
     base = int(Path(f"/proc/{pid}/maps").read_text().partition("-")[0], 16)
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), 1, base + site.address) == BREAKPOINT
@@ -67,6 +71,36 @@ def test_another_server_with_the_same_executable_gets_no_probe(server, tmp_path)
         assert has_probe(watched.info.backend_pid)
         assert not has_probe(unwatched.info.backend_pid)
         assert not has_probe(bystander.pid)
+
+
+@pytest.fixture
+def own_build(postgres):
+    """An installation whose server's executable no other process runs."""
+    with scratch_folder() as folder:
+        folder.chmod(0o755)
+        for name in ("lib", "share"):
+            (folder / name).symlink_to(postgres.bindir.parent / name)
+        (folder / "bin").mkdir(0o755)
+        (folder / "bin/initdb").symlink_to(postgres.program("initdb"))
+        shutil.copy(postgres.program("postgres"), folder / "bin")
+        yield Installation(folder / "bin")
+
+
+def test_many_sessions_get_their_probes_at_once_and_no_other_server_is_counted(own_build):
+    table = "create table t as select repeat('abc', 2000) as body"
+    with temporary_cluster(own_build) as crowded, contextlib.ExitStack() as stack:
+        sessions = [stack.enter_context(crowded.connect()) for _ in range(45)]
+        sessions[0].execute(table)
+        assert uprobes.suits_whole_executable(crowded.pid)
+        with profiling_server(crowded.dsn, seconds=1) as profiling:
+            for session in sessions:
+                session.execute("select md5(body) from t")
+            late = stack.enter_context(temporary_cluster(own_build))
+            late.sql(f"{table}; select md5(body || n) from t, generate_series(1, 100) n")
+        assert not uprobes.suits_whole_executable(crowded.pid)
+        assert not has_probe(crowded.pid)
+    (row,) = [row for row in profiling.result.by_table if row.table == "public.t"]
+    assert row.values == pytest.approx(45, abs=4)
 
 
 def test_the_next_run_removes_a_definition_whose_owner_is_gone(server):
