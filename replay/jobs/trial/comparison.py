@@ -66,6 +66,8 @@ def compare_rows(
     transactions = min(timed, _MOST_COMPARED)
     expected = observe(baseline, script, transactions, seed)
     if expected.writes:
+        if timed > transactions:  # It may run out of rows only later in a round.
+            expected = observe(baseline, script, timed, seed)
         return Comparison(measured, expected, {})
     same = {baseline.arm.name: True}
     for server in others:

@@ -73,6 +73,10 @@ def _with_likely_causes(error: ReplayError, source: Source, copies: Copies) -> R
     causes = [*notes.left_out(source), *copies.notes]
     if re.search("relation .* does not exist", str(error)) and isinstance(error, ScriptError):
         causes.append("If the source has that table, name it with --table.")
+    if re.search(r"no parameter \$|bind message supplies", str(error)):
+        causes.append("Write a value or a pgbench variable, such as :id, in place of each $1.")
+    if "invalid command in command" in str(error):
+        causes.append("A script may have pgbench's backslash commands, but not those of psql.")
     if any(table.share < 1 for table in source.tables):
         causes.append("The copy is a sample. If the script needs every row, raise --budget.")
     return ReplayError("\n".join([str(error), *causes]))

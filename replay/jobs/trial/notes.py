@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from replay.jobs.trial.clone.source import Source
 from replay.jobs.trial.comparison import Comparison
+from replay.jobs.trial.engine.script import Script
 from replay.jobs.trial.engine.server import Server
 from replay.model.units import PAGE_SIZE
 from replay.results import words
@@ -43,12 +44,23 @@ def on_the_copy(source: Source, servers: Sequence[Server], buffer_bytes: int) ->
         )
 
 
+def on_single_runs(scripts: Sequence[Script]) -> Iterator[str]:
+    for script in scripts:
+        if not script.is_repeatable:
+            yield (
+                f"A second run of {script.name} fails, or changes other rows than the first. So it "
+                "ran only once in each round, and its cost includes filling a new session's caches."
+            )
+
+
 def on_a_script(comparison: Comparison, source: Source) -> Iterator[str]:
     name, returned = comparison.measured.task, comparison.returned
-    if returned.empty_statements and any(table.share < 1 for table in source.tables):
+    is_sample = any(table.share < 1 for table in source.tables)
+    if returned.empty_statements > (0 if is_sample else returned.transactions / 4):
         yield (
-            f"In the sample, {returned.empty_statements:,} of {len(returned.digests) - 1:,} "
-            f"statements of {name} found no row."
+            f"In the {'sample' if is_sample else 'copy'}, {returned.empty_statements:,} of "
+            f"{len(returned.digests) - 1:,} statements of {name} found no row, which pulls its "
+            "speed-up towards 1."
         )
     if not returned.writes and not comparison.same_rows:
         yield f"{name} returns other rows at every run, so the arms' rows could not be compared."

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from replay.jobs.trial.engine.script import Script, seeding
+from replay.jobs.trial.engine.script import Script, ScriptError, seeding
 from replay.jobs.trial.engine.server import Server
 from replay.system import processes
 from replay.system.files import scratch_folder
@@ -19,14 +19,21 @@ _SERVER_PORT, _RELAY_PORT = 5432, 5433  # Only parts of the names of two private
 _HEADER = struct.Struct("!cI")
 _DATA_ROW, _COMMAND_COMPLETE = b"D", b"C"
 _ABOUT_THE_SERVER = (b"EXPLAIN", b"SHOW")  # Their rows may rightly differ between arms.
+_CHANGES = (b"INSERT", b"UPDATE", b"DELETE", b"MERGE")
 _FOUND_NOTHING = (b"SELECT 0\0", b"UPDATE 0\0", b"DELETE 0\0")
 
 
 @dataclass
 class Returned:
+    transactions: int
     digests: list[int] = field(default_factory=list)  # Of each statement's rows, in any order.
     empty_statements: int = 0
-    writes: bool = False
+    changes: list[bytes] = field(default_factory=list)  # Such as "UPDATE 3", for each that writes.
+    transaction_ids: int = 0  # That were used up.
+
+    @property
+    def writes(self) -> bool:
+        return self.transaction_ids > 0
 
 
 def _forward_requests(client: socket.socket, backend: socket.socket) -> None:
@@ -54,21 +61,23 @@ def _relay(client: socket.socket, server_socket: Path, returned: Returned) -> No
                         returned.digests.append(digest)
                     if body in _FOUND_NOTHING:
                         returned.empty_statements += 1
+                    if body.startswith(_CHANGES):
+                        returned.changes.append(body)
                     digest = 0
         client.shutdown(socket.SHUT_RDWR)
         requests.join()
 
 
-def _next_transaction_id(server: Server) -> str:
+def _next_transaction_id(server: Server) -> int:
     with server.connect_as_superuser() as connection:
         ((next_id,),) = connection.execute("select pg_snapshot_xmax(pg_current_snapshot())::text")
-    return str(next_id)
+    return int(next_id)
 
 
 def _run_relayed(
     server: Server, script: Script, text: bytes, transactions: int, seed: int
 ) -> Returned:
-    returned, sockets = Returned(), server.cluster.socket_folder
+    returned, sockets = Returned(transactions), server.cluster.socket_folder
     address = sockets / f".s.PGSQL.{_RELAY_PORT}"
     environment = {
         **script.environment(server),
@@ -106,6 +115,19 @@ def observe(server: Server, script: Script, transactions: int, seed: int) -> Ret
     before = _next_transaction_id(server)
     text = seeding(seed) + b"\\set replay_left 0\n" + script.text
     returned = _run_relayed(server, script, text, transactions, seed)
-    returned.writes = _next_transaction_id(server) != before
+    returned.transaction_ids = _next_transaction_id(server) - before
     server.halt()
     return returned
+
+
+def is_repeatable(server: Server, script: Script) -> bool:
+    """Whether a second run does the work of the first, unlike that of DELETE FROM queue."""
+    try:
+        twice = observe(server, script, 2, seed=0)
+    except ScriptError:
+        server.halt()
+        return False
+    if b"random" in script.text.lower():  # Its runs are meant to differ.
+        return True
+    half = len(twice.changes) // 2
+    return twice.changes[:half] == twice.changes[half:] and twice.transaction_ids != 1

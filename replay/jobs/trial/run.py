@@ -17,6 +17,7 @@ from replay.jobs.trial.copies import Copies
 from replay.jobs.trial.engine import profiles
 from replay.jobs.trial.engine.rounds import measure
 from replay.jobs.trial.engine.script import Script
+from replay.jobs.trial.returned_rows import is_repeatable
 from replay.results.trial import TrialArm, TrialResult, TrialTable
 from replay.sources.raw import parse_size
 from replay.system.files import StrPath
@@ -68,7 +69,9 @@ def _add_profiles(
         made.notes.append(f"There are no shares or flame graphs, because {error}.")
 
 
-def _result(source: Source, made: Copies, comparisons: Sequence[Comparison]) -> TrialResult:
+def _result(
+    source: Source, made: Copies, scripts: Sequence[Script], comparisons: Sequence[Comparison]
+) -> TrialResult:
     count = len(comparisons) * (len(made.servers) - 1)
     return TrialResult(
         postgres=source.version,
@@ -99,6 +102,7 @@ def _result(source: Source, made: Copies, comparisons: Sequence[Comparison]) -> 
         sampled=any(table.share < 1 for table in source.tables),
         notes=[
             *made.notes,
+            *notes.on_single_runs(scripts),
             *(note for each in comparisons for note in notes.on_a_script(each, source)),
             *notes.on_writing(comparisons),
         ],
@@ -146,6 +150,8 @@ def run_trial(
     with copies.made(dsn, source, arms, tasks, seed, progress) as made:
         comparisons = []
         for done, task in enumerate(tasks):
+            progress(f"trying {task.name} twice", None)
+            task.is_repeatable = is_repeatable(made.servers[0], task)
             seconds = max(start + plan.seconds - time.monotonic(), 1) / (len(tasks) - done)
             measured = measure(
                 made.servers, task, plan.rounds, seconds=seconds, seed=seed, progress=progress
@@ -154,4 +160,4 @@ def run_trial(
             comparisons.append(compare_rows(made.servers, task, measured, seed))
         if profile:
             _add_profiles(made, tasks, comparisons, plan.profile_seconds, progress)
-        return Outcome(_result(source, made, comparisons), comparisons)
+        return Outcome(_result(source, made, tasks, comparisons), comparisons)

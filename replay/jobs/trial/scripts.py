@@ -38,7 +38,7 @@ def _text(path: StrPath) -> bytes:
         raise InputError(f"{path}: a script may have {_LARGEST_SCRIPT >> 20} MiB at most")
     if b"\0" in text:
         raise InputError(f"{path}: not a pgbench script or SQL, but binary or UTF-16")
-    if not re.sub(rb"--.*|;", b"", text).strip():
+    if not re.sub(rb"--.*|(?s:/\*.*?\*/)|;", b"", text).strip():
         raise InputError(f"{path}: the script holds no command")
     if re.search(rb"(?im)^\s*copy\b[^;]*\b(stdin|stdout)\b", text):
         raise InputError(f"{path}: pgbench cannot run COPY from or to the client")

@@ -68,6 +68,8 @@ create materialized view summary as select word collate "C" as word from secret;
 create index on summary (length(word));
 create view summary_view as select * from summary;
 
+create materialized view unfilled as table summary with no data;
+
 create table guarded (n int);
 alter table guarded enable row level security;
 
@@ -88,5 +90,5 @@ select repeat('a', 3000) || string_agg(md5(n::text), '') from generate_series(1,
 create index on loose (body);
 
 grant select on customers, docs, audit, events, "Odd ""name"".x", odd_view, summary, summary_view,
-                guarded, trapped, loose to reader;
+                unfilled, guarded, trapped, loose to reader;
 analyze docs;

@@ -36,7 +36,7 @@ def script(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b" -- nothing\n;", "no command"),
+        (b" -- nothing\n; /* at\nall */", "no command"),
         ("select 1".encode("utf-16"), "UTF-16"),
         (b"select 1;\nCOPY t FROM stdin;", "cannot run COPY"),
     ],

@@ -8,6 +8,7 @@ from replay.jobs.trial.engine.rounds import Measured, Round, measure
 from replay.jobs.trial.engine.script import Script, ScriptError
 from replay.jobs.trial.engine.server import Arm, loaded
 from replay.jobs.trial.engine.tasks import Action, Recovery
+from replay.jobs.trial.returned_rows import is_repeatable
 
 # The child burns a known time and ends. Its parent then says what the two used in all.
 FAMILY = """
@@ -98,10 +99,49 @@ def test_a_timed_session_sends_only_the_scripts_own_statements(servers, end):
         assert servers[0].cluster.value(last) == ("select 7;" if end else "select 7\n")
 
 
+BEFORE_LINE_10 = rb"""-- It's a comment; no command.
+\set n 1 + \
+    2
+select ';' || E'\';' as a from t "a;b" limit 1 /* ; */ \gset
+do $x$ begin perform 1; end $x$; select 1 \; select 2;
+\if :n > 0
+select 3 -- ;
+; \endif
+
+"""
+
+
 @pytest.mark.slow
-def test_a_failing_script_is_named(servers):
-    with pytest.raises(ScriptError, match=r"(?s)bad failed in the arm off.*division by zero"):
-        measure(servers, Script("bad", b"select 1 / 0;"), 2)
+@pytest.mark.parametrize(
+    "failing", [b"select\n1 / 0;", b"\\set m 1 / 0", b"select from t limit 0 \\gset"]
+)
+def test_a_failure_names_the_script_and_its_line(servers, failing):
+    with pytest.raises(ScriptError, match=r"(?s)bad failed in the arm off:.*\nbad:10: "):
+        measure(servers, Script("bad", BEFORE_LINE_10 + failing), 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (b"update t set body = 'y' where n < 9", True),
+        (b"\\set n random(1, 6000)\ndelete from t where n < :n", True),
+        (b"select count(*) from t", True),
+        (b"delete from t where n < 9", False),
+        (b"insert into t select * from t", False),
+        (b"create temp table kept as table t", False),
+        (b"do $$ begin delete from t where n < 9; end $$", False),
+    ],
+)
+def test_a_script_that_uses_up_its_work_is_found(servers, text, expected):
+    assert is_repeatable(servers[0], Script("s", text)) == expected
+
+
+@pytest.mark.slow
+def test_such_a_script_is_measured_on_its_first_run(servers):
+    measured = measure(servers, Script("purge", b"delete from t", is_repeatable=False), 2)
+    assert [each.transactions for each in measured.rounds["off"]] == [1, 1]
+    assert measured.mean("off", "wal_bytes") > 6000 * 100  # The images of all its pages.
 
 
 @pytest.mark.slow

@@ -53,3 +53,8 @@ def test_the_budget_counts_what_a_very_compressible_table_expands_to(dsn):
     share_budget([events], events.source_bytes)
     assert events.expansion > 40
     assert events.share == pytest.approx(8 / events.expansion)
+
+
+def test_a_materialized_view_without_data_is_left_out(dsn):
+    source = describe(dsn, "select 1 as unfilled", [])
+    assert (source.tables, list(source.left_out)) == ([], ["shop.unfilled"])

@@ -25,6 +25,7 @@ class Relation:
     parent: int | None  # Of a partition.
     may_select: bool
     has_row_security: bool
+    is_populated: bool
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ def _obstacle(members: Sequence[Relation]) -> str | None:
         return "it has foreign data, which a trial never reads"
     if not members[0].may_select:
         return "this role may not SELECT from it"
+    if not members[0].is_populated:
+        return "it is a materialized view that has not been refreshed yet"
     if members[0].has_row_security:
         return "row security applies to this role, and its policies would run with our rights"
     return None

@@ -27,7 +27,7 @@ def profile(server: Server, task: Task, seconds: float, only: str = "") -> Profi
         deadline = time.monotonic() + seconds
         for _ in range(task.turns):
             turn()
-        while isinstance(task, Script) and time.monotonic() < deadline:
+        while isinstance(task, Script) and task.is_repeatable and time.monotonic() < deadline:
             turn()
     server.halt()
     recording = recorder.recording

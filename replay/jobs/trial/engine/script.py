@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from replay.errors import ReplayError
+from replay.jobs.trial.engine import positions
 from replay.jobs.trial.engine.server import Server
 from replay.jobs.trial.engine.tasks import Turn, Work, growth
 from replay.system import processes
@@ -74,6 +75,7 @@ class Script:
     turn_seconds: float = 0.1
     options: Sequence[str] = ()  # Of pgbench, such as --define.
     encoding: str | None = None  # Of the text, if not the database's own.
+    is_repeatable: bool = True  # If not, it runs only once on the saved data in each round.
     turns: int = field(default=1, init=False)
     _transactions: int = field(default=1, init=False)  # In a turn; the same for every arm.
     _warm_up: int = field(default=1, init=False)
@@ -106,6 +108,9 @@ class Script:
                 return statistics.mean(done)
 
             transactions, seconds = 1, seconds_of(1)
+            if not self.is_repeatable:
+                self._warm_up = 0
+                return
             if seconds < _SLOW_SECONDS:  # Most of that may have gone into filling caches.
                 seconds = seconds_of(1)
             while seconds < self.turn_seconds / 2:
@@ -156,6 +161,7 @@ class Script:
         said = "\n".join(
             line for line in lines if "random seed" not in line and "Run was aborted" not in line
         )
+        said = positions.with_lines(said, self.name, self.text, file.read_bytes())
         return ScriptError(
             f"{self.name} failed in the arm {server.arm.name}:\n{processes.last_lines(said)}"
         )
