@@ -109,3 +109,5 @@ class ServerFacts:
     wal_compression: str  # off, pglz, lz4 or zstd
     full_page_writes: bool
     partitioned_tables: list[PartitionedTable] = field(default_factory=list)
+    # The users' tables, and columns with large values, that were asked for and could not be read.
+    unread: list[str] = field(default_factory=list)

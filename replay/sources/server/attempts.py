@@ -43,7 +43,7 @@ class Attempts:
         except psycopg.Error as error:
             if self._connection.closed or self._connection.broken:
                 raise
-            reason = error.diag.message_primary or one_line(error)
+            reason = f'the server said "{error.diag.message_primary or one_line(error)}"'
             if isinstance(error, psycopg.errors.LockNotAvailable):
                 self._lock_wait, reason = "1ms", "another session held a lock on it"
             if len(tables) == 1:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -175,6 +176,17 @@ class TableReader:
                 f"{remedy} to get them: {listed([f'{c} ({n:,})' for c, n in missed.items()])}."
             )
 
+    def _unread(self) -> list[str]:
+        tables = [
+            table.relation
+            for table in self._tables.values()
+            if not table.is_catalog and self._wanted(table)
+            if table not in self._counts or table in self._attempts.left_out
+        ]
+        sampled = {group.origin.label for group in self._summary.groups}
+        columns = [name for name in self._weigher.missed if name not in sampled]
+        return tables + [name for name in columns if not name.startswith("pg_catalog.")]
+
     def read(self, progress: Progress) -> Iterator[Units]:
         progress("measuring tables", None)
         sizes = self._measure(self._readable_tables())
@@ -202,7 +214,7 @@ class TableReader:
         counts = {t: c for t, c in self._counts.items() if t not in self._attempts.left_out}
         self._leave_notes()
         describer = Describer(
-            self._server,
+            replace(self._server, unread=self._unread()),
             self._types,
             self._tables,
             self._chosen,

@@ -23,6 +23,7 @@ from replay.jobs.advice.toast.subjects import (
 from replay.jobs.advice.toast.values import Values
 from replay.model.summary import Summary
 from replay.model.units import DATUM_KINDS, Origin, Units
+from replay.results import words
 from replay.results.advise import ColumnAdvice, TableAdvice, Total
 from replay.results.advise_recommendation import Recommendation
 from replay.results.profile import ProfileResult
@@ -80,6 +81,13 @@ def _changes(decision: Decision, values: Mapping[Origin, Values]) -> Iterator[Ch
         )
 
 
+def _on_unread(summary: Summary) -> list[Recommendation]:
+    if not summary.server or not summary.server.unread:
+        return []
+    reason = "The values there could not be read, and the notes say why."
+    return [Recommendation(words.listed(summary.server.unread, 3), None, reason, decided=False)]
+
+
 def _in_order_of(plan: Sequence[TableAdvice], decisions: Sequence[Decision]) -> list[Decision]:
     ranks = {table.table: rank for rank, table in enumerate(plan)}
     return sorted(decisions, key=lambda decision: ranks.get(str(decision.subject.table), 0))
@@ -120,6 +128,6 @@ def advise(
         workload=workload,
         tables=plan,
         total=tables.total(plan, decisions) if plan else None,
-        recommendations=[*on_columns, *on_defaults],
+        recommendations=[*on_columns, *on_defaults, *_on_unread(summary)],
         migration=migration,
     )

@@ -234,6 +234,23 @@ def test_an_empty_database_gets_no_advice_and_no_word_of_its_catalogs(server):
     assert "pg_" not in page_of(advice)
 
 
+def test_what_could_not_be_read_is_left_open(server):
+    server.sql("create role visitor login")
+    with new_database(server, "closed") as (dsn, session):
+        session.execute(
+            "create table secret as select repeat('a', 9000) v;"
+            "create table guarded as table secret;"
+            "alter table guarded enable row level security;"
+            "create table words as select array_to_tsvector(array("
+            " select repeat('a', 99) || k from generate_series(1, 99) k)) v;"
+            "grant select on guarded, words to visitor"
+        )
+    page = page_of(replay.advise(dsn=f"{dsn} user=visitor", timer=fixed_timer))
+    assert page.startswith(
+        "This input cannot settle public.guarded, public.secret and public.words.v."
+    )
+
+
 @pytest.mark.slow
 def test_large_statistics_change_the_default_of_their_database_only(server):
     prose = server.value(f"select {PROSE}")
