@@ -23,6 +23,7 @@ class Gap(enum.StrEnum):
     UNNAMED = "are in code without symbols"
     LOST_CALLERS = "have lost their callers, and may belong to a codec"
     UNFAMILIAR = "have function names that replay does not understand"
+    INLINED = "are in the caller of a codec, into which the compiler may have inlined it"
     UNDIRECTED = "are in a codec library, in an unknown direction"
 
 
@@ -160,6 +161,8 @@ class Analysis:
                 return Gap.LOST_CALLERS
         if not self._is_understood or symbols.mentions_a_codec(frame):
             return Gap.UNFAMILIAR
+        if is_leaf and not self._codec_frames and symbols.calls_a_codec(frame):
+            return Gap.INLINED
         return None
 
     def _in_codec(self, frames: tuple[Frame, ...], meaning: Meaning, is_whole: bool) -> Finding:

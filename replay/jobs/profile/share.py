@@ -11,6 +11,7 @@ _FEWEST_SAMPLES = 100
 # Any unseen sample widens an interval. Past these shares of a profile, the answer also doubts.
 _TOLERATED = {
     Gap.UNNAMED: 0.05,
+    Gap.INLINED: 0.05,
     Gap.LOST_CALLERS: 0.02,
     Gap.UNFAMILIAR: 0.005,
     Gap.UNDIRECTED: 0.005,

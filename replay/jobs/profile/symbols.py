@@ -23,7 +23,11 @@ _ENCODING = re.compile(
     r"(?i)(?<!de)(?<!un)compress|encode|CCtx|find_match|hist_|XLogInsert|XLogRecordAssemble"
 )
 _WRAPPER = re.compile(r"(pglz|lz4)_(de)?compress_datum")
-_MENTION = re.compile(r"(?i)(pglz|lz4f?|zstd|snappy)[_:]+(de|un)?compress(?!\w*_datum)")
+_MENTION = re.compile(
+    r"(?i)(pglz|lz4f?|zstd|snappy)[\W_]+(de|un)?compress(?!\w*_datum)|pg_lzcompress"
+    r"|\blib(lz4|zstd|snappy)\b|(^|[/<])post(gres|master)(>| \(deleted\))?$"
+)
+_CALLS_A_CODEC = re.compile(r"\w+compress_datum|detoast_attr|RestoreBlockImage|XLogCompressBackup")
 
 # Of the causes that a stack has, the one listed first counts. The same goes for kinds of process.
 CAUSES = {
@@ -195,8 +199,12 @@ def wraps_decompression(frame: Frame) -> bool:
 
 
 def mentions_a_codec(frame: Frame) -> bool:
-    """True for a codec's function in a spelling that we cannot take apart."""
+    """True for a codec's function, or a file that holds one, in a spelling that we cannot read."""
     return frame.place != KERNEL and bool(_MENTION.search(frame.symbol))
+
+
+def calls_a_codec(frame: Frame) -> bool:
+    return bool(_CALLS_A_CODEC.match(_bare(frame)))
 
 
 def unloads_libraries(frame: Frame) -> bool:

@@ -157,3 +157,22 @@ def test_the_destructors_of_a_codec_library_are_no_codec_work(tmp_path):
     result = profile(tmp_path, FOLDED + "main;exit;_dl_fini;[liblz4.so.1.9.4] 1000\n")
     assert (result.decompression.share, result.compression.share) == (0.275, 0.075)
     assert (result.doubt, result.unseen_share) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    "leaf",
+    [
+        "liblz4.so.1",
+        "postgres",
+        "<postgres>",
+        "/usr/lib/postgresql/15/bin/postgres",
+        "pg_lzcompress.c:712",
+        "pglz decompress",
+        "pglz_decompress_datum",  # As in a build that has inlined pglz.
+        "detoast_attr",
+    ],
+)
+def test_a_frame_that_may_be_a_codec_gives_no_confident_zero(tmp_path, leaf):
+    result = profile(tmp_path, f"main;ExecScan;{leaf} 700\nmain;ExecScan 300\n")
+    assert result.decompression.share is None
+    assert result.doubt.startswith("70% of the samples")
