@@ -5,6 +5,7 @@ The parts are whole, prefix, planner, itself and large.
 """
 
 import argparse
+import random
 import re
 import statistics
 import time
@@ -59,33 +60,43 @@ def add_originals(cluster):
     )
 
 
-def cpu_by_hand(cluster, file):
-    """As a DBA would: plain pgbench, and what the operating system says of its ended backend."""
+def cpu_by_hand(cluster, file, padding):
+    """As a DBA would: plain pgbench, and what the operating system says of its ended backend.
+
+    `padding` is the length of an idle setting, which moves everything in the session's heap.
+    """
 
     def used():
         time.sleep(0.05)
         return sum(psutil.Process(cluster.pid).cpu_times()[:4])
 
     before = used()
-    printed = cluster.pgbench("-n", "-T", 1, "-f", file)
+    session = [f"options='-c idle.setting={'x' * padding}'"] if padding else []
+    printed = cluster.pgbench("-n", "-T", 1, "-f", file, *session)
     return (used() - before) / int(printed.partition("actually processed: ")[2].split()[0])
 
 
 def beside_hand(title, ratio_by_hand, *arguments, **options):
     """The runs by hand come between the trial's rounds, since a shared host drifts by minutes."""
-    ratios = []
+    plain, padded, chance = [], [], random.Random(0)
 
     def between_rounds(activity, done):
-        if re.search(r"round \d*[02468]$", activity):
-            ratios.append(ratio_by_hand())
+        if re.search(r"round (2|6|10)$", activity):
+            plain.append(ratio_by_hand(0))
+        elif "round" in activity:
+            padded.append(ratio_by_hand(chance.randrange(1, 8000)))
 
     row = replay.trial(*arguments, progress=between_rounds, **options).results[1]
-    by_hand = statistics.geometric_mean(ratios)
+
+    def by_hand(ratios):
+        mean = statistics.geometric_mean(ratios)
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        return f"{mean:.2f}x ({spread}), so {row.speedup / mean - 1:+.1%} off"
+
     low, high = row.speedup_interval
     print(
         f"| {title} | {row.speedup:.2f}x ({low:.2f}-{high:.2f}), {row.verdict}; by hand "
-        f"{by_hand:.2f}x ({min(ratios):.2f} to {max(ratios):.2f}), so "
-        f"{row.speedup / by_hand - 1:+.1%} off |"
+        f"{by_hand(plain)}; by hand with varied heaps {by_hand(padded)} |"
     )
 
 
@@ -96,8 +107,8 @@ def lz4_against_pglz(cluster, options, title, text):
     cluster.sql("vacuum analyze")
     pglz, lz4 = (script(cluster, m, text.format(method=m)) for m in ("pglz", "lz4"))
 
-    def by_hand():
-        return cpu_by_hand(cluster, pglz) / cpu_by_hand(cluster, lz4)
+    def by_hand(padding):
+        return cpu_by_hand(cluster, pglz, padding) / cpu_by_hand(cluster, lz4, padding)
 
     beside_hand(title, by_hand, cluster.dsn, pglz, methods="lz4", **options)
 
@@ -116,11 +127,11 @@ def planner(cluster, options):
     kernels = checked_kernels("pglz-fast", cluster.installation)
     with preloaded(kernels, cluster.installation) as preload:
 
-        def by_hand():
-            stock = cpu_by_hand(cluster, file)
+        def by_hand(padding):
+            stock = cpu_by_hand(cluster, file, padding)
             preload.attach(cluster)
             cluster.restart()
-            changed = cpu_by_hand(cluster, file)
+            changed = cpu_by_hand(cluster, file, padding)
             preload.detach(cluster)
             cluster.restart()
             return stock / changed

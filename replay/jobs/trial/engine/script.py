@@ -6,7 +6,6 @@ turns it waits at a gate, where it is told how many transactions to run next.
 
 import contextlib
 import os
-import random
 import re
 import socket
 import statistics
@@ -33,6 +32,7 @@ _GATE = rb"""\if :replay_left <= 0
 _REPORT_COUNTS = b"select pg_catalog.pg_stat_force_next_flush();"
 _SQL_WITH_RANDOM = re.compile(rb"^(?!\s*\\).*\brandom", re.MULTILINE | re.IGNORECASE)
 _MOST_PADDING = 8000  # A server takes at most 10,000 bytes of options.
+_GOLDEN_STEP = 0.618034  # Its multiples spread evenly, however few the rounds are.
 _ENDLESS = 2**31 - 1
 _SLOW_SECONDS = 1.0  # Warming up is too small a part of such a transaction to be worth another.
 
@@ -61,7 +61,7 @@ def _heap_padding(seed: int) -> str:
     A few bytes decide whether malloc gives pages back after every transaction, which has made a
     script a fifth slower. Sessions of a real server have every layout, so the rounds do too.
     """
-    return f"-c replay.padding=x{'x' * random.Random(seed).randrange(_MOST_PADDING)}"
+    return f"-c replay.padding=x{'x' * int(seed * _GOLDEN_STEP % 1 * _MOST_PADDING)}"
 
 
 class ScriptError(ReplayError):
