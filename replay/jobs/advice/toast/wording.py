@@ -81,7 +81,8 @@ def _action(decision: Decision) -> str:
 def _risks(decision: Decision, workload: Workload) -> list[str]:
     facts, best, risks = decision.subject.facts, decision.best, []
     starts_compressing = facts.method == UNCOMPRESSED
-    if facts.sliced and not workload.names_tables and (best == "lz4" or starts_compressing):
+    is_read_whole = workload.use(decision.subject).whole_values > 0
+    if facts.sliced and not is_read_whole and (best == "lz4" or starts_compressing):
         risks.append(_PREFIX_RISK)
     if best == "lz4":
         risks.append(_LZ4_RISK)

@@ -138,7 +138,10 @@ def _change(wal: WalAdvice, best: Option, now: Option, basis: list[str]) -> Reco
     )
 
 
-def recommend(wal: WalAdvice, goal: Goal | None = None) -> Recommendation:
+def recommend(
+    wal: WalAdvice, goal: Goal | None = None, on_server: str | None = None
+) -> Recommendation:
+    """`on_server` is the setting of today, which may be newer than the WAL."""
     if wal.settings and not wal.current:
         return FILTERED
     if not wal.covers_cycle:
@@ -152,9 +155,11 @@ def recommend(wal: WalAdvice, goal: Goal | None = None) -> Recommendation:
             f"not known. {wal.archive_withheld}"
         )
     options = options_of(wal)
-    now = options[wal.current]
+    now = options.get(on_server or "", options[wal.current])
     best = choose(wal, options, now, goal)
     basis = [_basis(wal, goal, best), *_trade(wal, options, now, best)]
+    if now.setting != wal.current:
+        basis.append(f"The WAL was written under {wal.current}, and the server has {now.setting}.")
     if best is now:
         return Recommendation(SUBJECT, None, " ".join([f"Keep {now.setting}.", *basis]))
     return _change(wal, best, now, basis)

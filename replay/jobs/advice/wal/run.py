@@ -29,4 +29,5 @@ def advise(
     if not summary.wal:
         return None, None
     predicted = predict.predict(images, summary, costs, plan, progress)
-    return predicted, rules.recommend(predicted, goal)
+    on_server = summary.server.wal_compression if summary.server else None
+    return predicted, rules.recommend(predicted, goal, on_server)

@@ -62,6 +62,24 @@ def test_wal_and_a_server_are_advised_together(server, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_change_to_the_wal_that_was_made_since_is_not_advised_again(server):
+    server.sql("create table counters as select n, 0 hits from generate_series(1, 50000) n")
+    with workloads.written_wal(server) as wal:
+        for _ in range(3):
+            server.sql("checkpoint")
+            server.sql("update counters set hits = hits + 1 where n % 100 = 0")
+        server.sql("checkpoint")
+
+    def advised(setting):
+        dsn = f"{server.dsn} options=-cwal_compression={setting}"
+        return advice_on(server, source=wal.segments, dsn=dsn, goal="wal").recommendations[0]
+
+    assert advised("off").change_to == "zstd"
+    assert advised("zstd").change_to is None
+    assert "from lz4 to zstd" in advised("lz4").action
+
+
+@pytest.mark.slow
 def test_many_partitions_give_a_short_answer(server):
     server.sql("create table events (k int, v text) partition by list (k)")
     server.sql(

@@ -144,6 +144,7 @@ def test_reads_of_a_table_that_was_not_captured_earn_no_gain(tables, profile_of)
     assert advice.projection.rows[0].share == pytest.approx(0.1)
     assert advice.projection.unmatched_share == pytest.approx(0.3)
     assert "The profile saw no read of it" in advice.recommendations[1].reason
+    assert ["substr()" in each.risk for each in advice.recommendations] == [False, True]
 
 
 @pytest.mark.slow
