@@ -1,6 +1,7 @@
 """Documents as one HTML page that needs no network."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from importlib import resources
 
@@ -21,6 +22,12 @@ def _chart_caption(chart: Chart) -> str:
     if any(low != high for low, high in intervals):
         return f"{chart.title}, with 95% intervals"
     return chart.title
+
+
+def _prose(text: str) -> Markup:
+    """A command stands between backticks."""
+    escaped = str(Markup.escape(words.printable(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _title(documents: Sequence[Document]) -> str:
@@ -46,6 +53,7 @@ def page(documents: Sequence[Document]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: words.printable(value) if type(value) is str else value,
     )
+    environment.filters["prose"] = _prose
     environment.tests["kind"] = lambda block, name: type(block).__name__ == name
     return environment.from_string(_resource("page.html.jinja")).render(
         title=_title(documents),

@@ -76,3 +76,8 @@ def test_a_terminal_names_the_detail_and_every_file_holds_it():
     assert SQL in printed and '"More"' in printed and "Every table" not in printed
     for render in (text.mail, markdown.markdown, spreadsheet.comma_separated):
         assert "299" in render(DOCUMENT)
+
+
+def test_a_command_is_set_as_code():
+    shown = html.page([Document("Title", "Answer.", ["Run `psql <a` & wait."])])
+    assert "<p>Run <code>psql &lt;a</code> &amp; wait.</p>" in shown
