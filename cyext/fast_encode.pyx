@@ -36,9 +36,10 @@ cdef enum:
     LOOK_AHEAD = 32
     SLIDE = 32768
     STRIDE = 8
+    FINER = 4  # Our buckets for each of PostgreSQL's. A false candidate costs a missed branch.
 
 cdef struct Chains:
-    uint16_t newest[LARGEST_HASH_TABLE]
+    uint16_t newest[FINER * LARGEST_HASH_TABLE]
     uint16_t older[RING]
     uint16_t postgres_buckets[RING]
     uint8_t has_candidate[RING + 8]  # The last eight are always set, which ends a run there.
@@ -80,44 +81,51 @@ cdef inline bint is_good(Chains *chains, size_t length, size_t tried_before) noe
 cdef inline uint16_t strong_hash(const uint8_t *at) noexcept nogil:
     """In 16 bits throughout, so that a vector holds many."""
     cdef uint16_t mixed = at[0] * 0x9E37 + at[1] * 0x5BD1 + at[2] * 0xC2B3 + at[3] * 0x27D5
-    return mixed >> 3
+    return mixed >> 1
 
 
 cdef inline void hash_block(
     Chains *chains, uint16_t *postgres_buckets, const uint8_t *at, size_t count, bint signed_char
 ) noexcept nogil:
-    cdef uint16_t mask = chains.mask
+    cdef uint16_t mask = chains.mask, finer_mask = FINER * (mask + 1) - 1
     cdef size_t index
     for index in range(count):
         postgres_buckets[index] = <uint16_t>hash_of_four(at + index, signed_char) & mask
     for index in range(count):
-        chains.buckets[index] = strong_hash(at + index) & mask
+        chains.buckets[index] = strong_hash(at + index) & finer_mask
 
 
-cdef inline void link(
-    Chains *chains, uint16_t *slot, size_t bucket, size_t position
-) noexcept nogil:
-    slot[0] = chains.newest[bucket]
+cdef inline uint16_t enter(Chains *chains, size_t bucket, size_t position) noexcept nogil:
+    """Make a position the newest of its bucket, and return the one that was."""
+    cdef uint16_t displaced = chains.newest[bucket]
     chains.newest[bucket] = <uint16_t>position
+    return displaced
+
+
+cdef inline void link_four(
+    Chains *chains, uint16_t *links, const uint16_t *buckets, size_t position
+) noexcept nogil:
+    """With one store for the links, since a cache is slow to take stores of two bytes."""
+    cdef uint64_t four_links = 0
+    cdef int index
+    for index in range(4):
+        four_links |= <uint64_t>enter(chains, buckets[index], position + index) << 16 * index
+    store_u64(links, four_links)
 
 
 cdef inline void link_stride(
     Chains *chains, uint16_t *links, const uint16_t *buckets, size_t position
 ) noexcept nogil:
-    cdef int index
     cdef uint64_t first = load_u64(buckets), four_links
-    cdef uint16_t head
     if (first ^ load_u64(buckets + 4)) | (first ^ load_u64(buckets + 1)) == 0:
         # In a run of one byte, each position links to the one before.
-        head = chains.newest[buckets[0]]
-        chains.newest[buckets[0]] = <uint16_t>(position + STRIDE - 1)
         four_links = (position - 1) * 0x0001000100010001ULL + 0x0003000200010000ULL
         store_u64(links, four_links)
         store_u64(links + 4, four_links + 0x0004000400040004ULL)
-        links[0] = head
+        links[0] = enter(chains, buckets[0], position + STRIDE - 1)
     else:
-        for index in range(STRIDE):
-            link(chains, links + index, buckets[index], position + index)
+        link_four(chains, links, buckets, position)
+        link_four(chains, links + 4, buckets + 4, position + 4)
 
 
 cdef void chain_block(Chains *chains) noexcept nogil:
@@ -139,7 +147,7 @@ cdef void chain_block(Chains *chains) noexcept nogil:
         link_stride(chains, links + index, chains.buckets + index, position + index)
         index += STRIDE
     for index in range(index, hashed):
-        link(chains, links + index, chains.buckets[index], position + index)
+        links[index] = enter(chains, chains.buckets[index], position + index)
     cdef uint8_t *has_candidate = chains.has_candidate + position % RING
     cdef uint16_t farthest = position - FARTHEST_WRITTEN
     for index in range(count):
@@ -151,8 +159,9 @@ cdef void chain_block(Chains *chains) noexcept nogil:
 cdef void slide(Chains *chains) noexcept nogil:
     """Renumber the positions before they outgrow 16 bits."""
     cdef int index
-    for index in range(RING):
+    for index in range(FINER * LARGEST_HASH_TABLE):
         chains.newest[index] -= min(chains.newest[index], <uint16_t>SLIDE)
+    for index in range(RING):
         chains.older[index] -= min(chains.older[index], <uint16_t>SLIDE)
     chains.base += SLIDE
 
@@ -213,6 +222,12 @@ cdef inline size_t skip_to_longer(
     return 0
 
 
+cdef inline bint is_longest(Chains *chains, size_t here, size_t length) noexcept nogil:
+    """True if the last four bytes of any longer match are known to occur nowhere in the window."""
+    cdef size_t tail = here + length - 3
+    return chains.base + tail < chains.chained_to and not chains.has_candidate[tail % RING]
+
+
 cdef inline Match search(Chains *chains, size_t here, size_t farthest) noexcept nogil:
     cdef const uint8_t *base = chains.base
     cdef size_t possible = min(<size_t>(chains.end - base) - here, <size_t>LONGEST_MATCH)
@@ -234,6 +249,8 @@ cdef inline Match search(Chains *chains, size_t here, size_t farthest) noexcept 
         if position == 0:
             return best
         best = Match(common_length(base + here, base + position, chains.end), position)
+    if is_longest(chains, here, best.length):
+        return best
     while best.length < possible and not is_good(chains, best.length, tried):
         position = older(chains, position)
         if position < farthest:
@@ -248,6 +265,8 @@ cdef inline Match search(Chains *chains, size_t here, size_t farthest) noexcept 
             if is_good(chains, best.length, counted - 1):
                 break
             best, tried = Match(length, position), counted
+            if is_longest(chains, here, length):
+                break
     return best
 
 
@@ -268,7 +287,7 @@ cdef int32_t pglz_fast_compress(
     if not derive_rules(strategy, size, &rules):
         return -1
     writer = start_writing(target, &rules)
-    memset(chains.newest, 0, (rules.hash_mask + 1) * sizeof(uint16_t))
+    memset(chains.newest, 0, FINER * (rules.hash_mask + 1) * sizeof(uint16_t))
     chains.base = source - FIRST_POSITION
     chains.end = source + size
     chains.chained_to = source

@@ -11,6 +11,7 @@ from libc.string cimport memset
 from pglz_format cimport (
     FARTHEST_READ,
     LARGEST_HASH_TABLE,
+    LITERALS_MARGIN,
     Rules,
     Strategy,
     Writer,
@@ -19,6 +20,7 @@ from pglz_format cimport (
     finish_writing,
     start_writing,
     write_literal,
+    write_literals,
     write_match,
 )
 from simd cimport equal_prefix32, load32, load_u32, seldom
@@ -26,6 +28,12 @@ from simd cimport equal_prefix32, load32, load_u32, seldom
 cdef enum:
     BUCKETS = LARGEST_HASH_TABLE // 2
     LENGTH_SHIFT = 12  # A match is its length above its distance, so that max() picks both.
+    LONGEST_RUN = 8  # Of literals that are written at once.
+
+# The distances to a bucket's two positions.
+cdef struct Candidates:
+    size_t newer
+    size_t older
 
 
 cdef inline uint32_t enter(
@@ -43,10 +51,15 @@ cdef inline size_t distance_to(size_t here, uint32_t candidate) noexcept nogil:
     return max(<size_t>((here - candidate) & FARTHEST_READ), <size_t>1)
 
 
-cdef inline bint either_matches(const uint8_t *at, size_t newer, size_t older) noexcept nogil:
+cdef inline bint find(
+    Candidates *found, uint32_t *buckets, uint32_t mask, const uint8_t *source, size_t here
+) noexcept nogil:
     """Whether three bytes match. Known well before the lengths, so a wrong guess costs less."""
-    cdef uint32_t head = load_u32(at)
-    return min((load_u32(at - newer) ^ head) << 8, (load_u32(at - older) ^ head) << 8) == 0
+    cdef const uint8_t *at = source + here
+    cdef uint32_t head = load_u32(at), held = enter(buckets, mask, source, here)
+    found[0] = Candidates(distance_to(here, held), distance_to(here, held >> 16))
+    cdef uint32_t newer = load_u32(at - found.newer), older = load_u32(at - found.older)
+    return min(<uint32_t>((newer ^ head) << 8), <uint32_t>((older ^ head) << 8)) == 0
 
 
 cdef inline size_t match_within_32(const uint8_t *at, size_t distance) noexcept nogil:
@@ -59,6 +72,17 @@ cdef inline size_t whole_match(
     return common_length(at, at - distance, end) << LENGTH_SHIFT | distance
 
 
+cdef inline size_t better_match(
+    const uint8_t *at, Candidates found, const uint8_t *end
+) noexcept nogil:
+    cdef size_t match
+    if not seldom(end - at < 32):
+        match = max(match_within_32(at, found.newer), match_within_32(at, found.older))
+        if match < 32 << LENGTH_SHIFT:
+            return match
+    return max(whole_match(at, found.newer, end), whole_match(at, found.older, end))
+
+
 cdef public int32_t pglz_turbo_compress(
     const uint8_t *source, int32_t size, uint8_t *target, const Strategy *strategy
 ) noexcept nogil:
@@ -67,9 +91,9 @@ cdef public int32_t pglz_turbo_compress(
     cdef const uint8_t *at
     cdef Rules rules
     cdef Writer writer
-    cdef size_t here = 1, newer = 0, older = 0, length, match
-    cdef uint32_t held, mask
-    cdef bint found
+    cdef Candidates found = Candidates(0, 0)
+    cdef size_t here = 1, run, length, match
+    cdef uint32_t mask
     if not derive_rules(strategy, size, &rules) or size == 0:
         return -1
     writer = start_writing(target, &rules)
@@ -77,24 +101,26 @@ cdef public int32_t pglz_turbo_compress(
     memset(buckets, 0, (mask + 1) * sizeof(uint32_t))
     write_literal(&writer, source[0])
     while here < <size_t>size:
-        if seldom(writer.at >= writer.give_up_at):
-            return -1
         at = source + here
-        found = False
-        if not seldom(end - at < 4):
-            held = enter(buckets, mask, source, here)
-            newer = distance_to(here, held)
-            older = distance_to(here, held >> 16)
-            found = either_matches(at, newer, older)
-        if not found:
-            write_literal(&writer, at[0])
-            here += 1
-            continue
-        match = 32 << LENGTH_SHIFT
-        if not seldom(end - at < 32):
-            match = max(match_within_32(at, newer), match_within_32(at, older))
-        if match >= 32 << LENGTH_SHIFT:
-            match = max(whole_match(at, newer, end), whole_match(at, older, end))
+        if seldom(end - at < LITERALS_MARGIN) or seldom(
+            writer.give_up_at - writer.at <= LITERALS_MARGIN
+        ):
+            if writer.at >= writer.give_up_at:
+                return -1
+            if end - at < 4 or not find(&found, buckets, mask, source, here):
+                write_literal(&writer, at[0])
+                here += 1
+                continue
+        else:
+            run = 0
+            while run < LONGEST_RUN and not find(&found, buckets, mask, source, here + run):
+                run += 1
+            write_literals(&writer, at, run)
+            here += run
+            if run == LONGEST_RUN:
+                continue
+            at += run
+        match = better_match(at, found, end)
         length = match >> LENGTH_SHIFT
         write_match(&writer, match & FARTHEST_READ, length)
         if at + length + 4 <= end:
