@@ -1,21 +1,18 @@
-# Decoding in batches, for streams of many short items.
+# Decoding in batches, for streams of many short items: from the input to lists of matches.
 #
 # A first pass splits groups into literals and tags by table lookups, with no branch on the control
-# bits. Vector passes then work out each match. The last pass writes a match and the literals
-# before it with one blended store, since overlapping stores are what a decoder waits for.
+# bits. Vector passes then work out each match, and decode_batch_write.pxd writes them.
 
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from decode_groups cimport CORRUPT, FULL, GOING, Outcome
-from match_copy cimport APART_MARGIN, Patterns, copy_apart, copy_repeating, copy_within
+from pglz_format cimport LONG_MATCH, SHORTEST_MATCH
 from simd cimport (
     add_to_words,
     as_computed,
     blend16,
-    blend32,
+    cache_aligned,
     copy8,
-    copy32,
     count_ones,
     load16,
     load32,
@@ -24,7 +21,6 @@ from simd cimport (
     seldom,
     shuffle16,
     store16,
-    store32,
     store_u64,
     trailing_zeros,
     v16,
@@ -36,7 +32,9 @@ cdef enum:
     LANES = 32  # Arrays are padded by this much, as passes read whole vectors and look back.
     SLOTS = LANES + BATCH_MATCHES + LANES
     NEAR = 64  # A source this close was only just stored, and loading it would have to wait.
-    SPECIAL = 0x8000
+    # A long tag costs `split_groups` a missed branch. It takes this much input to make up for one.
+    LONG_TAG_DEBT = 128
+    LARGEST_DEBT = 2 * LONG_TAG_DEBT
 
 # By control byte, for a group whose tags have two bytes each.
 cdef struct GroupShape:
@@ -47,8 +45,14 @@ cdef struct GroupShape:
     uint8_t padding[12]
 
 cdef struct Shapes:
+    cache_aligned alignment
     GroupShape groups[256]
     uint8_t ones_from_32[64]
+
+# How many of a batch's matches have each trait that decides how it is best written.
+cdef struct Census:
+    size_t near
+    size_t wide  # Too wide for 16 bytes, with the literals before them.
 
 cdef struct Batch:
     uint16_t tag[SLOTS]
@@ -58,7 +62,7 @@ cdef struct Batch:
     int16_t distance[SLOTS]
     int16_t in_last[SLOTS]  # All ones if the source lies inside the match before.
     int16_t in_second_last[SLOTS]
-    uint8_t third_byte[SLOTS]
+    uint8_t third_byte[SLOTS]  # Means nothing unless the tag is long.
     uint8_t literals[BATCH_INPUT + 96]
     size_t matches
     size_t literal_count
@@ -96,8 +100,12 @@ cdef inline void start_batches(Batch *batch, uint8_t *out) noexcept nogil:
 cdef inline const uint8_t *split_groups(
     const Shapes *shapes, Batch *batch, const uint8_t *at, const uint8_t *limit
 ) noexcept nogil:
-    """Take whole groups that start before `limit`. Returns where the next one starts."""
-    cdef size_t matches = 0, literals = 0, control, tags, position
+    """Add groups that start before `limit`, until the batch is full or long tags come thickly.
+
+    Returns where the next group starts.
+    """
+    cdef size_t matches = batch.matches, literals = batch.literal_count, control, tags, position
+    cdef const uint8_t *in_debt_until = at
     cdef uint32_t long_starts, remaining, through_tag
     cdef const GroupShape *shape
     cdef v16 items
@@ -114,7 +122,6 @@ cdef inline const uint8_t *split_groups(
         items = load16(at + 1)
         long_starts = low_nibble_is_15(load32(at + 1))
         remaining = shape.tag_starts
-        store_u64(batch.third_byte + matches, 0)
         # Cut out each third byte, after which the group has the shape of its table.
         while seldom(long_starts & remaining):
             position = trailing_zeros(long_starts & remaining)
@@ -125,6 +132,9 @@ cdef inline const uint8_t *split_groups(
             items = blend16(items, load16(at + 1), load16(shapes.ones_from_32 + 30 - position))
             remaining &= ~through_tag
             long_starts >>= 1
+            in_debt_until = max(in_debt_until, at) + LONG_TAG_DEBT
+            if in_debt_until > at + LARGEST_DEBT:
+                limit = at
         store_u64(
             batch.literals + literals, low_half(shuffle16(items, load16(shape.literal_bytes)))
         )
@@ -147,15 +157,17 @@ cdef inline size_t whole_vectors(Batch *batch) noexcept nogil:
     return (batch.matches + LANES - 1) & ~<size_t>(LANES - 1)
 
 
-cdef inline void measure_matches(Batch *batch, size_t *near, size_t *wide) noexcept nogil:
-    """Fill lengths, runs and distances; count near matches and those too wide for 16 bytes."""
+cdef inline Census measure_matches(Batch *batch) noexcept nogil:
+    """Fill lengths, runs and distances."""
     cdef size_t index
-    cdef int16_t length, distance, run, real, near_count = 0, wide_count = 0
+    cdef int16_t length, third, distance, run, real, near_count = 0, wide_count = 0
     cdef int16_t matches = batch.matches, counter = 0
     cdef uint16_t tag
     for index in range(whole_vectors(batch)):
         tag = batch.tag[index]
-        length = (tag >> 8 & 15) + 3 + batch.third_byte[index]
+        length = (tag >> 8 & 15) + SHORTEST_MATCH
+        third = batch.third_byte[index]
+        length += third if length == LONG_MATCH else 0
         distance = tag >> 12 << 8 | tag & 255
         run = batch.literals_before[LANES + index] - batch.literals_before[LANES + index - 1]
         batch.length[LANES + index] = length
@@ -165,17 +177,16 @@ cdef inline void measure_matches(Batch *batch, size_t *near, size_t *wide) noexc
         near_count += real & (distance <= NEAR)
         wide_count += real & (<int16_t>(length + run) > 16)
         counter += 1
-    near[0] = near_count
-    wide[0] = wide_count
+    return Census(near=near_count, wide=wide_count)
 
 
-cdef inline void find_parents(Batch *batch) noexcept nogil:
-    """Link each match whose source lies inside one of the two matches before it.
+cdef inline size_t find_parents(Batch *batch) noexcept nogil:
+    """Link each match whose source lies inside one of the two matches before it, and count them.
 
     It can then read where that match read, and need not wait for bytes just written.
     """
     cdef size_t index
-    cdef int16_t length, first, second
+    cdef int16_t length, first, second, linked = 0
     for index in range(LANES, LANES + whole_vectors(batch)):
         length = batch.length[index]
         first = batch.distance[index - LANES] - batch.run[index]
@@ -186,95 +197,5 @@ cdef inline void find_parents(Batch *batch) noexcept nogil:
         batch.in_second_last[index - LANES] = (
             -1 if (second >= length) & (second <= batch.length[index - 2]) else 0
         )
-
-
-cdef inline void mark_special(Batch *batch, int16_t width) noexcept nogil:
-    """Mark what one blended store cannot write, and the end."""
-    cdef size_t index
-    cdef int16_t span
-    for index in range(whole_vectors(batch)):
-        span = batch.length[LANES + index] + batch.run[LANES + index]
-        batch.distance[index] |= (
-            <int16_t>SPECIAL if (span > width) | (span > batch.distance[index]) else 0
-        )
-    batch.distance[batch.matches] = <int16_t>SPECIAL
-
-
-cdef inline Outcome write_last_bytes(
-    const Patterns *patterns, uint8_t *out, const uint8_t *literals, size_t run, size_t distance,
-    size_t length, uint8_t *start, uint8_t *end,
-) noexcept nogil:
-    if run >= <size_t>(end - out):
-        memcpy(out, literals, end - out)
-        return FULL
-    memcpy(out, literals, run)
-    out += run
-    if length == 0:
-        return GOING
-    if distance - 1 >= <size_t>(out - start):
-        return CORRUPT
-    copy_within(patterns, out, distance, min(length, <size_t>(end - out)), end - out)
-    return FULL if length >= <size_t>(end - out) else GOING
-
-
-cdef inline Outcome write_batch(
-    const Shapes *shapes, const Patterns *patterns, Batch *batch, uint8_t *start, uint8_t *end,
-    int width, bint follow_parents,
-) noexcept nogil:
-    cdef uint8_t *base = batch.out  # Literal n goes to base + n; each match moves it on.
-    cdef uint8_t *last_store = end - 32
-    cdef uint8_t *out
-    cdef const uint8_t *source
-    cdef const uint8_t *mask
-    cdef size_t index = 0, taken = 0, before, length, distance
-    cdef Py_ssize_t marked, last_distance = 0, second_last_distance = 0
-    cdef Outcome outcome
-    mark_special(batch, width)
-    while True:
-        out = base + taken
-        before = batch.literals_before[LANES + index]
-        length = <uint16_t>batch.length[LANES + index]
-        marked = batch.distance[index]
-        if seldom(marked < 0):
-            if index == batch.matches:
-                break
-            distance = marked & (SPECIAL - 1)
-        else:
-            distance = marked
-        if follow_parents:
-            distance += second_last_distance & batch.in_second_last[index]
-            distance += last_distance & batch.in_last[index]
-            second_last_distance, last_distance = last_distance, distance
-        source = out - distance
-        if not seldom(marked < 0 or out > last_store or source < start):
-            mask = shapes.ones_from_32 + 32 + taken - before
-            if width == 16:
-                store16(out, blend16(load16(batch.literals + taken), load16(source), load16(mask)))
-            else:
-                store32(out, blend32(load32(batch.literals + taken), load32(source), load32(mask)))
-        elif seldom(base + before + length + APART_MARGIN > end):
-            outcome = write_last_bytes(
-                patterns, out, batch.literals + taken, before - taken, distance, length, start, end
-            )
-            if outcome != GOING:
-                return outcome
-        else:
-            while True:
-                copy32(base + taken, batch.literals + taken)
-                taken += 32
-                if taken >= before:
-                    break
-            out = base + before
-            if seldom(distance - 1 >= <size_t>(out - start)):
-                return CORRUPT
-            if distance < length:
-                copy_repeating(patterns, out, distance, length)
-            else:
-                copy_apart(out, out - distance, length)
-        base += length
-        taken = before
-        index += 1
-    batch.out = base + batch.literal_count
-    return write_last_bytes(
-        patterns, out, batch.literals + taken, batch.literal_count - taken, 0, 0, start, end
-    )
+        linked -= batch.in_last[index - LANES] | batch.in_second_last[index - LANES]
+    return linked

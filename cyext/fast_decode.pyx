@@ -9,13 +9,21 @@ from libc.stdint cimport int32_t, uint8_t, uintptr_t
 
 from decode_batch cimport (
     BATCH_INPUT,
+    BATCH_MATCHES,
     Batch,
+    Census,
     Shapes,
     fill_shapes,
     find_parents,
     measure_matches,
     split_groups,
     start_batches,
+)
+from decode_batch_write cimport (
+    FOLLOW_PARENTS,
+    NO_SHORTCUT,
+    REPEAT_PAIRS,
+    is_mostly_pairs,
     write_batch,
 )
 from decode_groups cimport (
@@ -35,6 +43,14 @@ from decode_groups cimport (
     walk_items,
 )
 from decode_rows cimport copy_rows
+from decode_survey cimport (
+    SMALLEST_SURVEY,
+    Survey,
+    SurveyTables,
+    fill_survey_tables,
+    split_surveyed,
+    survey_groups,
+)
 from decode_wide_list cimport (
     STEP_INPUT,
     WIDE_INPUT,
@@ -58,11 +74,13 @@ cdef enum:
     SMALLEST_FOR_BATCHES = 400
     SMALLEST_WITH_OPENING = 4096
     ROW_RATIO = 6
+    BATCH_RATIO = 8
     WIDE_RATIO = 10
     RUN_RATIO = 40
 
 cdef Patterns patterns
 cdef Shapes shapes
+cdef SurveyTables survey_tables
 cdef WideTables wide_tables
 
 
@@ -70,6 +88,7 @@ cdef public void pglz_prepare() noexcept nogil:
     """Fill the tables. In a server, the loader runs this."""
     fill_patterns(&patterns)
     fill_shapes(&shapes)
+    fill_survey_tables(&survey_tables)
     fill_wide_tables(&wide_tables)
 
 
@@ -119,37 +138,64 @@ cdef const uint8_t *split_batch(
     return split_groups(&shapes, batch, at, limit)
 
 
+cdef const uint8_t *split_by_survey(Batch *batch, const uint8_t *at, size_t size) noexcept nogil:
+    cdef Survey *survey = <Survey *>thread_scratch(sizeof(Survey))
+    survey_groups(&survey_tables, survey, at, size)
+    return split_surveyed(&shapes, &survey_tables, survey, batch, at, size)
+
+
+cdef const uint8_t *fill_batch(
+    Batch *batch, const uint8_t *at, const uint8_t *limit
+) noexcept nogil:
+    """A survey is worth its cost only once long tags have turned out to be common."""
+    cdef Py_ssize_t size
+    batch.matches = batch.literal_count = 0
+    at = split_batch(batch, at, limit)
+    while True:
+        # A tag takes more than two bytes of input, and the last group may add eight.
+        size = min(limit - at, 2 * (BATCH_MATCHES - 8 - <Py_ssize_t>batch.matches))
+        if size < SMALLEST_SURVEY:
+            return at
+        at = split_by_survey(batch, at, size)
+
+
 cdef Outcome write_scattered(Batch *batch, uint8_t *start, uint8_t *end) noexcept nogil:
-    return write_batch(&shapes, &patterns, batch, start, end, 32, False)
+    return write_batch(&shapes, &patterns, batch, start, end, 32, NO_SHORTCUT)
 
 
 cdef Outcome write_near_wide(Batch *batch, uint8_t *start, uint8_t *end) noexcept nogil:
-    return write_batch(&shapes, &patterns, batch, start, end, 32, True)
+    return write_batch(&shapes, &patterns, batch, start, end, 32, FOLLOW_PARENTS)
 
 
 cdef Outcome write_near_narrow(Batch *batch, uint8_t *start, uint8_t *end) noexcept nogil:
-    return write_batch(&shapes, &patterns, batch, start, end, 16, True)
+    return write_batch(&shapes, &patterns, batch, start, end, 16, FOLLOW_PARENTS)
+
+
+cdef Outcome write_in_pairs(Batch *batch, uint8_t *start, uint8_t *end) noexcept nogil:
+    return write_batch(&shapes, &patterns, batch, start, end, 16, REPEAT_PAIRS)
+
+
+cdef Outcome write_suitably(Batch *batch, uint8_t *start, uint8_t *end) noexcept nogil:
+    cdef Census census = measure_matches(batch)
+    cdef bint narrow = 16 * census.wide < batch.matches
+    if narrow and is_mostly_pairs(batch):
+        return write_in_pairs(batch, start, end)
+    if 3 * census.near < batch.matches or 3 * find_parents(batch) < census.near:
+        return write_scattered(batch, start, end)
+    return write_near_narrow(batch, start, end) if narrow else write_near_wide(batch, start, end)
 
 
 cdef Outcome decode_batches(Progress *progress) noexcept nogil:
     cdef Batch batch
     cdef const uint8_t *at = progress.at
     cdef const uint8_t *last_group = progress.source_end - GROUP_MARGIN
-    cdef size_t near, wide, wanted
+    cdef size_t wanted
     cdef Outcome outcome = GOING
     start_batches(&batch, progress.out)
     while at < last_group and outcome == GOING:
         wanted = min(last_group - at, progress.end - batch.out, <Py_ssize_t>BATCH_INPUT)
-        at = split_batch(&batch, at, at + wanted)
-        measure_matches(&batch, &near, &wide)
-        if 3 * near < batch.matches:
-            outcome = write_scattered(&batch, progress.start, progress.end)
-            continue
-        find_parents(&batch)
-        if 16 * wide < batch.matches:
-            outcome = write_near_narrow(&batch, progress.start, progress.end)
-        else:
-            outcome = write_near_wide(&batch, progress.start, progress.end)
+        at = fill_batch(&batch, at, at + wanted)
+        outcome = write_suitably(&batch, progress.start, progress.end)
     progress.at = at
     progress.out = batch.out
     return outcome
@@ -240,7 +286,7 @@ cdef public int32_t pglz_fast_decompress(
     cdef Outcome outcome = GOING
     if HAS_WIDE_VECTORS and suits_wide(source, size, raw_size):
         outcome = decode_wide(&progress, check_complete)
-    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // ROW_RATIO < size:
+    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // BATCH_RATIO < size:
         outcome = decode_batches(&progress)
     elif raw_size > GROUP_OUTPUT_MARGIN and size > max(GROUP_MARGIN, raw_size // RUN_RATIO):
         outcome = (decode_phrases if raw_size // ROW_RATIO < size else decode_rows)(&progress)

@@ -5,6 +5,8 @@ cdef extern from "simd.h" nogil:
     bint seldom(bint condition)
     const void *as_computed(const void *pointer)
     void *thread_scratch(size_t constant_size)
+    ctypedef struct cache_aligned:
+        pass
     int trailing_zeros "__builtin_ctz"(uint32_t value)
     int trailing_zeros64 "__builtin_ctzll"(uint64_t value)
     int count_ones "__builtin_popcountll"(uint64_t value)
@@ -24,6 +26,18 @@ cdef extern from "simd.h" nogil:
     void store16(void *target, v16 value)
     void store32(void *target, v32 value)
     uint64_t low_half(v16 value)
+    void store_high_half(void *target, v16 value)
+    v32 fill_quads32(uint64_t quad)
+    v16 low16(v32 value)
+    v16 high16(v32 value)
+    v32 twice16(v16 value)
+    v32 fill32(uint8_t byte)
+    v32 and32(v32 a, v32 b)
+    v32 or32(v32 a, v32 b)
+    v32 add32(v32 a, v32 b)  # Byte by byte, as are the next three.
+    v32 sub32(v32 a, v32 b)
+    v32 equal32(v32 a, v32 b)
+    v32 high_nibbles32(v32 value)
     v16 add_to_words(v16 value, uint16_t addend)
     v16 blend16(v16 a, v16 b, v16 use_b)
     v32 blend32(v32 a, v32 b, v32 use_b)
@@ -31,6 +45,10 @@ cdef extern from "simd.h" nogil:
     const bint HAS_SHUFFLE
     v16 shuffle16(v16 value, v16 indexes)
     v32 shuffle32(v16 value, v32 indexes)
+    v32 shuffle_halves32(v32 value, v32 indexes)
+    # Each half picks among that half of `a` and that of `b`. Indexes count from FIRST_OF_TWO.
+    const uint8_t FIRST_OF_TWO
+    v32 shuffle_two32(v32 a, v32 b, v32 indexes)
     uint32_t low_nibble_is_15(v32 value)
     uint32_t equal_prefix32(v32 a, v32 b)
 

@@ -91,6 +91,8 @@ class Oracle:
         if seed % 4 == 0:
             page = rows(source)
             streams.append((self.compress(page) or page, len(page)))
+        if seed % 2:
+            streams.append(stream_of_small_tuples(source))
         for stream, size in streams:
             self.check_decoders(stream, size)
             self.check_decoders(stream, source.randint(0, size + 40))
@@ -134,27 +136,55 @@ def rows(source):
     return bytes(data)
 
 
+def encoded(items):
+    """The stream and its raw size. An item is a literal byte, or a length and a distance."""
+    stream, size = bytearray(), 0
+    for number, item in enumerate(items):
+        if number % 8 == 0:
+            control_at = len(stream)
+            stream.append(0)
+        if isinstance(item, int):
+            stream.append(item)
+            size += 1
+            continue
+        length, distance = item[0], min(item[1], size)
+        stream[control_at] |= 1 << number % 8
+        stream += bytes([distance >> 8 << 4 | min(length, 18) - 3, distance & 255])
+        stream += bytes([length - 18]) if length >= 18 else b""
+        size += length
+    return bytes(stream), size
+
+
 def made_up_stream(source):
     """Valid, but with what no compressor writes: three-byte matches, any overlap, offset 4095."""
-    stream, size = bytearray(), 0
+    items = [*source.randbytes(1)]
     matches, reach = source.random(), source.choice([2, 17, 40, 64, 192, 300, 4095])
     longest, distance = source.choice([5, 17, 19, 40, 273]), 0
-    for _ in range(int(2 ** source.uniform(0, 10.5))):
-        control_at = len(stream)
-        stream.append(0)
-        for item in range(8):
-            if not size or source.random() > matches:
-                stream += source.randbytes(1)
-                size += 1
-                continue
-            if not distance or source.random() < 0.7:
-                distance = min(source.choice([reach, source.randint(1, reach)]), size)
-            length = source.randint(3, longest)
-            stream[control_at] |= 1 << item
-            stream += bytes([distance >> 8 << 4 | min(length, 18) - 3, distance & 255])
-            stream += bytes([length - 18]) if length >= 18 else b""
-            size += length
-    return bytes(stream), size
+    for _ in range(int(2 ** source.uniform(3, 13.5))):
+        if source.random() > matches:
+            items += source.randbytes(1)
+            continue
+        if not distance or source.random() < 0.7:
+            distance = source.choice([reach, source.randint(1, reach)])
+        items.append((source.randint(3, longest), distance))
+    return encoded(items)
+
+
+def stream_of_small_tuples(source):
+    """Stretches in which one or two short matches come over and over, with new literals."""
+    items = [*source.randbytes(source.choice([1, 40, 300]))]
+    for _ in range(source.randint(1, 30)):
+        shapes = [(source.randint(0, 5), source.randint(3, 12)) for _ in range(2)]
+        shapes = shapes[: source.choice([1, 2, 2])]
+        spans = [sum(shape) for shape in shapes]
+        distances = [
+            source.choice([sum(spans), sum(spans), *spans, source.randint(1, 40), 900])
+            for _ in shapes
+        ]
+        for _ in range(source.randint(1, 80)):
+            for (run, length), distance in zip(shapes, distances, strict=True):
+                items += [*source.randbytes(run), (length, distance)]
+    return encoded(items)
 
 
 def damaged(source, data):
