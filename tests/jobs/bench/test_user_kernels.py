@@ -1,6 +1,8 @@
 """A user's kernels, and each way in which one can fail."""
 
+import ctypes
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from replay.jobs.bench import sample, supervisor, timing
 from replay.kernels import registry
 from replay.kernels.compiled import postgres_library
 from replay.postgres import installation
+from replay.system import processes
 from replay.system.progress import silent
 from tests.jobs.bench.common import KERNEL, quick, rows
 from tests.support import SEGMENT, TRACE, cli
@@ -77,6 +80,22 @@ def test_a_file_in_a_configured_tree_gets_that_tree(tmp_path):
     (include / "pg_config.h").touch()
     with pytest.raises(ReplayError, match="the tree's base header"):
         quick(SEGMENT, str(source / "kernel.c"))
+
+
+def test_a_patch_in_an_unconfigured_tree_gets_the_fast_bit_functions(tmp_path):
+    pg_config = installation.find(program="pg_config").program("pg_config")
+    headers = Path(processes.run([pg_config, "--includedir-server"]).strip())
+    for folder in ("common", "port"):
+        shutil.copytree(headers / folder, tmp_path / "src" / "include" / folder)
+    patched = tmp_path / "src" / "patched.c"
+    patched.write_text(
+        KERNEL.read_text()
+        + '#include "port/pg_bitutils.h"\n'
+        + "int first_tag(uint32 control) { return pg_rightmost_one_pos32(control); }\n"
+    )
+    # The slow way needs a table of the server's, so with it the library would not load.
+    library = ctypes.CDLL(registry.resolve(str(patched), "decompress").library)
+    assert library.first_tag(0b101000) == 3
 
 
 def test_a_missing_function_is_bad_usage():
