@@ -2,7 +2,7 @@
 
 import msgspec
 
-from replay.results.base import Interval
+from replay.results.base import Interval, Positive
 
 PLANNER_STATISTICS = "planner statistics"
 
@@ -13,7 +13,7 @@ class Repeats(msgspec.Struct, kw_only=True):
     table: str | None  # None, like the column and its type, where that is not known.
     column: str | None
     type: str | None
-    reads_a_value: float
+    reads_a_value: Positive
     cpu_share: float  # Of the server's CPU: the query's reading, divided up by bytes.
     copy: str | None  # SQL for a decompressed copy that equals the value, if its type has any.
 

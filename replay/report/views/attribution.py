@@ -9,7 +9,7 @@ from replay.results.words import counted, listed, percent, size
 
 _SHOWN_ROWS = 10
 _SHOWN_TEXT = 200
-_MANY_REPEATS = 0.25  # Of a query's reads.
+_MANY_REPEATS = 0.25  # Of the reads of a query or of a column.
 _NOTABLE_SHARE = 0.01  # Of the server's CPU. Repeats that cost less are not worth a rewrite.
 
 
@@ -123,7 +123,7 @@ def _repeats(shown: list[QueryCost]) -> list[Block]:
         (number, each)
         for number, row in enumerate(shown, 1)
         for each in row.repeats
-        if each.cpu_share >= _NOTABLE_SHARE
+        if each.cpu_share >= _NOTABLE_SHARE and 1 - 1 / each.reads_a_value >= _MANY_REPEATS
     ]
     if not notable:
         return []
