@@ -65,7 +65,7 @@ from decode_wide_list cimport (
 from decode_wide_write cimport Canvas, write_lists
 from match_copy cimport Patterns, copy_repeating, fill_patterns
 from pglz_format cimport flag
-from simd cimport HAS_SHUFFLE, count_ones, thread_scratch
+from simd cimport HAS_SHUFFLE, count_ones, equal_bytes32, load32, thread_scratch
 from simd64 cimport HAS_WIDE_VECTORS, bytes_equal, load64
 
 cdef enum:
@@ -74,8 +74,7 @@ cdef enum:
     SMALLEST_FOR_BATCHES = 400
     SMALLEST_WITH_OPENING = 4096
     ROW_RATIO = 6
-    BATCH_RATIO = 8
-    WIDE_RATIO = 10
+    IRREGULAR_RATIO = 10
     RUN_RATIO = 40
 
 cdef Patterns patterns
@@ -253,27 +252,47 @@ cdef Outcome decode_wide(Progress *progress, bint check_complete) noexcept nogil
     return GOING
 
 
+cdef inline int alike_of_64(const uint8_t *one, const uint8_t *other) noexcept nogil:
+    if HAS_WIDE_VECTORS:
+        return count_ones(bytes_equal(load64(one), load64(other)))
+    cdef int alike = count_ones(equal_bytes32(load32(one), load32(other)))
+    return alike + count_ones(equal_bytes32(load32(one + 32), load32(other + 32)))
+
+
 cdef bint repeats_itself(const uint8_t *stream) noexcept nogil:
     """Whether the stream here is much like itself one group later, whatever a group's size."""
     cdef int group_size, most_alike = 0
     for group_size in range(9, 26):
-        most_alike = max(
-            most_alike, count_ones(bytes_equal(load64(stream), load64(stream + group_size)))
-        )
+        most_alike = max(most_alike, alike_of_64(stream, stream + group_size))
     return most_alike > 32
 
 
-cdef inline bint suits_wide(const uint8_t *source, int32_t size, int32_t raw_size) noexcept nogil:
-    """The wide loop wins by having no branches, so it loses where those are easy to predict."""
-    if size < SMALLEST_FOR_WIDE or size <= raw_size // WIDE_RATIO:
-        return False
-    if size < SMALLEST_FOR_BATCHES:
-        return True
+cdef inline bint is_irregular(const uint8_t *source, int32_t size) noexcept nogil:
     cdef int regular_places = repeats_itself(source + size // 4)
     regular_places += repeats_itself(source + size // 16 * 9)
     if regular_places == 1:
         regular_places += repeats_itself(source + size - 96)
     return regular_places < 2
+
+
+cdef inline bint suits_wide(const uint8_t *source, int32_t size, int32_t raw_size) noexcept nogil:
+    """The wide loop wins by having no branches, so it loses where those are easy to predict."""
+    if size < SMALLEST_FOR_WIDE or size <= raw_size // IRREGULAR_RATIO:
+        return False
+    return size < SMALLEST_FOR_BATCHES or is_irregular(source, size)
+
+
+cdef inline bint suits_batches(
+    const uint8_t *source, int32_t size, int32_t raw_size
+) noexcept nogil:
+    """With longer matches, batches win only where branches are hard to predict."""
+    if size < SMALLEST_FOR_BATCHES or raw_size < ROW_RATIO:
+        return False
+    if size > raw_size // ROW_RATIO:
+        return True
+    if HAS_WIDE_VECTORS:  # The wide loop has taken the irregular streams.
+        return False
+    return size > raw_size // IRREGULAR_RATIO and is_irregular(source, size)
 
 
 cdef public int32_t pglz_fast_decompress(
@@ -286,7 +305,7 @@ cdef public int32_t pglz_fast_decompress(
     cdef Outcome outcome = GOING
     if HAS_WIDE_VECTORS and suits_wide(source, size, raw_size):
         outcome = decode_wide(&progress, check_complete)
-    elif HAS_SHUFFLE and size >= SMALLEST_FOR_BATCHES and 0 < raw_size // BATCH_RATIO < size:
+    elif HAS_SHUFFLE and suits_batches(source, size, raw_size):
         outcome = decode_batches(&progress)
     elif raw_size > GROUP_OUTPUT_MARGIN and size > max(GROUP_MARGIN, raw_size // RUN_RATIO):
         outcome = (decode_phrases if raw_size // ROW_RATIO < size else decode_rows)(&progress)

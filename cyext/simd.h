@@ -66,7 +66,8 @@ INTRINSIC v32 fill32(uint8_t byte) { return _mm256_set1_epi8(byte); }
 INTRINSIC v32 high_nibbles32(v32 v) { return _mm256_srli_epi16(v, 4) & fill32(15); }
 INTRINSIC v32 shuffle_two32(v32 a, v32 b, v32 index) { return _mm256_shuffle_epi8(a, index) | _mm256_shuffle_epi8(b, index ^ fill32(128)); }
 #define FIRST_OF_TWO 112
-INTRINSIC uint32_t equal_prefix32(v32 a, v32 b) { return _tzcnt_u32(~_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b))); }
+INTRINSIC uint32_t equal_bytes32(v32 a, v32 b) { return _mm256_movemask_epi8(equal32(a, b)); }
+INTRINSIC uint32_t equal_prefix32(v32 a, v32 b) { return _tzcnt_u32(~equal_bytes32(a, b)); }
 INTRINSIC uint64_t crc_u64(uint64_t crc, uint64_t v) { return _mm_crc32_u64(crc, v); }
 INTRINSIC uint32_t crc_u32(uint32_t crc, uint32_t v) { return _mm_crc32_u32(crc, v); }
 INTRINSIC uint32_t crc_u8(uint32_t crc, uint8_t v) { return _mm_crc32_u8(crc, v); }
@@ -126,6 +127,7 @@ INTRINSIC uint32_t crc_u8(uint32_t crc, uint8_t v) { return __crc32cb(crc, v); }
 #define crc_u32 crc_u64
 #define crc_u8 crc_u64
 #endif
+INTRINSIC uint32_t equal_bytes32(v32 a, v32 b) { return low_nibble_is_15(equal32(a, b)); }
 INTRINSIC v32 shuffle_halves32(v32 v, v32 index) { return (v32){shuffle16(v.low, index.low), shuffle16(v.high, index.high)}; }
 INTRINSIC v32 shuffle32(v16 v, v32 index) { return (v32){shuffle16(v, index.low), shuffle16(v, index.high)}; }
 #endif

@@ -50,6 +50,7 @@ cdef extern from "simd.h" nogil:
     const uint8_t FIRST_OF_TWO
     v32 shuffle_two32(v32 a, v32 b, v32 indexes)
     uint32_t low_nibble_is_15(v32 value)
+    uint32_t equal_bytes32(v32 a, v32 b)  # A bit for each.
     uint32_t equal_prefix32(v32 a, v32 b)
 
     const bint HAS_CRC_INSTRUCTION

@@ -76,7 +76,7 @@ def suite(postgres):
 
 
 def other_data(postgres):
-    """No kernel was tuned on these."""
+    """Payloads with few regular stretches, where branches are hard to predict."""
     with temporary_cluster(postgres, workloads.QUIET) as cluster:
         workloads.add_documents(cluster)
         cluster.sql(
