@@ -4,18 +4,15 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from heap_tuple cimport (
-    HAS_NULLS,
     HAS_POINTER,
     HAS_VARLENA,
     LOGGED_HEADER,
     PAGE_HEADER,
     PAGE_SIZE_AND_VERSION,
     POINTER_SIZE,
-    TUPLE_HEADER,
     Columns,
     read_columns,
     read_line,
-    varlena_size,
 )
 from pglz_format cimport PGLZ_LARGEST_RATIO
 from simd cimport load_u16, load_u32
@@ -50,13 +47,14 @@ cdef enum:
     UPDATE_HAS_PREFIX = 0x20
     UPDATE_HAS_SUFFIX = 0x40
 
-cpdef enum FindKind:
+cpdef enum PartKind:
     CANDIDATE  # Looks like a compressed inline datum; only decoding it can tell.
     CUT_CANDIDATE  # The same, but an update logged only its start.
     CHUNK
     POINTER
 
-cdef struct Find:
+# A datum, a chunk of one or a pointer to one, and the place where it was found.
+cdef struct DatumPart:
     uint64_t offset
     uint64_t lsn
     uint32_t size
@@ -72,17 +70,17 @@ cdef struct Find:
     uint32_t method
 
 cdef struct Search:
-    Growing finds
+    Growing parts
     const uint8_t *buffer
-    Find place  # The tuple at hand.
+    DatumPart place  # The tuple at hand.
 
 cdef uint8_t ZERO_PAGE[PAGE_SIZE]
-cdef Find blank_find
+cdef DatumPart blank_part
 
 
-def find_row():
-    """A buffer of one find, from which NumPy takes the names, types and places of the fields."""
-    return <Find[:1]>&blank_find
+def part_row():
+    """A buffer of one row, from which NumPy takes the names, types and places of the fields."""
+    return <DatumPart[:1]>&blank_part
 
 
 cdef inline bint could_be_compressed(uint32_t info, uint64_t stream_size) noexcept nogil:
@@ -110,25 +108,25 @@ cdef inline bint is_chunk(Columns *columns) noexcept nogil:
     )
 
 
-cdef inline void add_find(
-    Search *search, Find *find, FindKind kind, const uint8_t *at, size_t size, uint32_t info
+cdef inline void add_part(
+    Search *search, DatumPart *part, PartKind kind, const uint8_t *at, size_t size, uint32_t info
 ) noexcept nogil:
-    find.kind = kind
-    find.offset = at - search.buffer
-    find.size = size
-    find.method = METHOD_LZ4 if info >> 30 else METHOD_PGLZ
-    append(&search.finds, find, sizeof(Find))
+    part.kind = kind
+    part.offset = at - search.buffer
+    part.size = size
+    part.method = METHOD_LZ4 if info >> 30 else METHOD_PGLZ
+    append(&search.parts, part, sizeof(DatumPart))
 
 
 cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noexcept nogil:
     cdef const uint8_t *data = columns.data
-    cdef Find find = search.place
+    cdef DatumPart part = search.place
     cdef size_t at = -columns.prefix & 3, size
     cdef uint32_t word, info
     if may_be_chunk and is_chunk(columns):
-        find.value_id = load_u32(data)
-        find.sequence = load_u32(data + 4)
-        add_find(search, &find, CHUNK, data + 12, columns.size - 12, 0)
+        part.value_id = load_u32(data)
+        part.sequence = load_u32(data + 4)
+        add_part(search, &part, CHUNK, data + 12, columns.size - 12, 0)
         return
     if not columns.infomask & HAS_VARLENA:
         return
@@ -138,10 +136,10 @@ cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noex
         if word & 3 == 2 and 8 < size <= columns.size + columns.suffix - at:
             info = load_u32(data + at + 4)
             if could_be_compressed(info, size - 8):
-                find.raw_size = info & SIZE_BITS
-                find.position = <uint16_t>(columns.prefix + at)
-                add_find(
-                    search, &find, CANDIDATE if at + size <= columns.size else CUT_CANDIDATE,
+                part.raw_size = info & SIZE_BITS
+                part.position = <uint16_t>(columns.prefix + at)
+                add_part(
+                    search, &part, CANDIDATE if at + size <= columns.size else CUT_CANDIDATE,
                     data + at + 8, size - 8, info,
                 )
         at += 4
@@ -149,11 +147,11 @@ cdef void search_tuple(Search *search, Columns *columns, bint may_be_chunk) noex
         return
     for at in range(columns.size - POINTER_SIZE + 1):
         if data[at] == 1 and data[at + 1] == POINTER_SIZE:
-            find.raw_size = load_u32(data + at + 2) - 4
+            part.raw_size = load_u32(data + at + 2) - 4
             info = load_u32(data + at + 6)
-            find.value_id = load_u32(data + at + 10)
-            if info >> 30 <= 1 and 0 < info & SIZE_BITS <= find.raw_size <= SIZE_BITS:
-                add_find(search, &find, POINTER, data + at, info & SIZE_BITS, info)
+            part.value_id = load_u32(data + at + 10)
+            if info >> 30 <= 1 and 0 < info & SIZE_BITS <= part.raw_size <= SIZE_BITS:
+                add_part(search, &part, POINTER, data + at, info & SIZE_BITS, info)
 
 
 cdef bint search_page(Search *search, const uint8_t *page) noexcept nogil:
@@ -239,13 +237,13 @@ cdef inline void start_search(Search *search, const uint8_t *buffer) noexcept no
 
 cdef bytes finish_search(Search *search):
     try:
-        return drain(&search.finds)
+        return drain(&search.parts)
     finally:
-        release(&search.finds)
+        release(&search.parts)
 
 
 def search_pages(const uint8_t[::1] pages, const Unit[::1] places):
-    """The finds, and the index of the first page that is no sound heap page, or None."""
+    """The parts, and the index of the first page that is no sound heap page, or None."""
     cdef Search search
     cdef Py_ssize_t index, unsound = -1
     if pages.shape[0] < places.shape[0] * PAGE_SIZE:
@@ -262,7 +260,7 @@ def search_pages(const uint8_t[::1] pages, const Unit[::1] places):
 
 
 def search_records(const uint8_t[::1] payload, const uint8_t[::1] records):
-    """The finds in the new tuples of the heap records that a Walker listed."""
+    """The parts in the new tuples of the heap records that a Walker listed."""
     cdef Search search
     cdef HeapRecord record
     cdef size_t index
@@ -278,62 +276,3 @@ def search_records(const uint8_t[::1] payload, const uint8_t[::1] records):
             search.place.xmin = record.xid
             search_record(&search, &record)
     return finish_search(&search)
-
-
-def datum_in_page(bytes page, size_t line, uint32_t xmin, lengths, alignments):
-    """The last of the described columns of one row, with its header.
-
-    None if it is null, or if the page does not hold this very row, as when a file lags the server.
-    `lengths` has -1 for a column of variable width, and `alignments` are in bytes.
-    """
-    cdef const uint8_t *data = page
-    cdef const uint8_t *nulls
-    cdef Columns columns
-    cdef size_t index, start = 0, end = 0, alignment
-    cdef Py_ssize_t length
-    cdef int offset
-    if len(page) != PAGE_SIZE or not 0 < line <= PAGE_SIZE:
-        return None
-    if not PAGE_HEADER + 4 * line <= load_u16(data + 12) <= PAGE_SIZE:
-        return None
-    offset = read_line(data, line - 1, &columns)
-    if offset <= 0 or load_u32(data + offset) != xmin or columns.count < len(lengths):
-        return None
-    nulls = data + offset + TUPLE_HEADER
-    if columns.infomask & HAS_NULLS and nulls + (columns.count + 7) // 8 > columns.data:
-        return None
-    for index, (length, alignment) in enumerate(zip(lengths, alignments)):
-        start = end
-        if columns.infomask & HAS_NULLS and not nulls[index // 8] >> index % 8 & 1:
-            continue
-        # A datum with a one-byte header is not aligned, and padding is always zero.
-        if length != -1 or (start < columns.size and columns.data[start] == 0):
-            start = (start + alignment - 1) & ~(alignment - 1)
-        if start >= columns.size or length < -1:
-            return None
-        if length == -1:
-            length = varlena_size(columns.data + start, columns.size - start)
-        end = start + length
-        if end > columns.size:
-            return None
-    return columns.data[start:end] if start < end else None
-
-
-def restore_pages(const uint8_t[::1] raw, const Unit[::1] images, uint8_t[::1] pages):
-    """Put the holes back into decompressed images, which lie end to end in `raw`."""
-    cdef Py_ssize_t index
-    cdef size_t at = 0, before, hole
-    cdef uint8_t *page
-    if pages.shape[0] < images.shape[0] * PAGE_SIZE:
-        raise ValueError("each image needs a page")
-    with nogil:
-        for index in range(images.shape[0]):
-            before = images[index].hole_offset
-            hole = images[index].hole_length
-            if before + hole > PAGE_SIZE or at + PAGE_SIZE - hole > <size_t>raw.shape[0]:
-                raise ValueError("an image does not fit its page")
-            page = &pages[index * PAGE_SIZE]
-            memcpy(page, &raw[at], before)
-            memset(page + before, 0, hole)
-            memcpy(page + before + hole, &raw[at + before], PAGE_SIZE - before - hole)
-            at += PAGE_SIZE - hole

@@ -82,7 +82,9 @@ def chromium():
     options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
     quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
     flags = ["--headless", "--no-first-run", "--window-size=1300,1000"]
-    flags += [f"--disable-{name}" for name in quiet] + ["--no-sandbox"] * (os.geteuid() == 0)
+    flags += [f"--disable-{name}" for name in quiet]
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
     for flag in flags:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

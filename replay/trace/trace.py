@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from replay.cyext import heap
+from replay.cyext.pages import restore_pages
 from replay.kernels import codecs
 from replay.model.summary import Summary
 from replay.model.units import PAGE_SIZE, Kind, Units
@@ -46,7 +46,7 @@ class Trace:
         if unit.rows["kind"][0] != Kind.page_image:
             raise ValueError(f"unit {index} is not a page image")
         page = np.empty(PAGE_SIZE, np.uint8)
-        heap.restore_pages(codecs.decompress(unit).data, unit.rows, page)
+        restore_pages(codecs.decompress(unit).data, unit.rows, page)
         return page.tobytes()
 
     def to_arrow(self) -> Any:

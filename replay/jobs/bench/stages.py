@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from replay.cyext import heap, loop
+from replay.cyext import loop
+from replay.cyext.pages import restore_pages
 from replay.jobs.bench.workload import all_streams
 from replay.kernels.kernel import Kernel
 from replay.model.blobs import Array, Blobs, Entry, spans, starts
@@ -122,7 +123,7 @@ class Player:
                 loop.run(self._entry, batch.jobs, self._replay.streams, self._raw, results)
                 self._charge("decompress")
                 if len(batch.images):
-                    heap.restore_pages(self._raw, batch.images, self._pages)
+                    restore_pages(self._raw, batch.images, self._pages)
                     self._charge("restore pages")
 
     def shares(self) -> Stages:

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from replay.model.names import Owner
 from replay.model.summary import Summary, Totals
 from replay.model.units import DATUM_KINDS, Kind, Method, format_lsn
-from replay.model.wal_facts import Account, Accounts, add_accounts
+from replay.model.wal_facts import NO_RELATION, Account, Accounts, add_accounts
 from replay.results.capture import CaptureResult
 from replay.results.scan import (
     Amounts,
@@ -47,7 +47,7 @@ def _largest_first(accounts: Accounts) -> list[tuple[str, Account]]:
 def _by_relation(accounts: Accounts, owners: dict[str, Owner]) -> list[RelationBytes]:
     return [
         RelationBytes(
-            relation=name or None,
+            relation=None if name == NO_RELATION else name,
             table=owners[name].table if name in owners else None,
             **account._asdict(),
         )

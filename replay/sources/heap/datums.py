@@ -1,4 +1,4 @@
-"""Merge findings in order: count each datum once, and put TOAST values together."""
+"""Merge the parts of datums in order: count each datum once, and put TOAST values together."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from replay.cyext import heap
-from replay.cyext.heap import CHUNK_SIZE, SIZE_BITS, FindKind
+from replay.cyext.heap import CHUNK_SIZE, SIZE_BITS, PartKind
 from replay.kernels import codecs
 from replay.model.blobs import Array, Blobs
 from replay.model.sampling import scramble
 from replay.model.summary import Summary
 from replay.model.units import Kind, Mark, Method, Origin, Units
-from replay.sources.heap.search import Findings
+from replay.sources.heap.search import DatumParts
 
 _WAITING_BYTES = 48 << 20
 _WAITING_POINTERS = 400_000
@@ -116,26 +116,26 @@ class DatumMerger:
         self._toast_relations: set[Origin] = set()
         self._cut_datums: list[Array] = []
 
-    def _identities(self, findings: Findings) -> Array:
-        rows, numbers = findings.rows, self._relation_numbers
-        relations = [numbers.setdefault(origin, len(numbers)) for origin in findings.origins]
+    def _identities(self, parts: DatumParts) -> Array:
+        rows, numbers = parts.rows, self._relation_numbers
+        relations = [numbers.setdefault(origin, len(numbers)) for origin in parts.origins]
         relation = np.array(relations, np.uint64)[rows["origin"]]
         place = rows["xmin"].astype(np.uint64) << 16 | rows["line"]
         return scramble(scramble(relation << 32 | rows["block"]) ^ (place << 16 | rows["position"]))
 
-    def add(self, findings: Findings) -> Iterator[Units]:
-        rows = findings.rows
-        pointers = rows[rows["kind"] == FindKind.POINTER]
+    def add(self, parts: DatumParts) -> Iterator[Units]:
+        rows = parts.rows
+        pointers = rows[rows["kind"] == PartKind.POINTER]
         if self._seen:
-            identities = self._identities(findings)
-            self._cut_datums.append(identities[rows["kind"] == FindKind.CUT_CANDIDATE])
-            whole = np.isin(rows["kind"], (FindKind.CANDIDATE, FindKind.CHUNK))
+            identities = self._identities(parts)
+            self._cut_datums.append(identities[rows["kind"] == PartKind.CUT_CANDIDATE])
+            whole = np.isin(rows["kind"], (PartKind.CANDIDATE, PartKind.CHUNK))
             rows = rows[whole][self._seen.add(identities[whole])]
-        yield findings.inline_datums(rows[rows["kind"] == FindKind.CANDIDATE])
+        yield parts.inline_datums(rows[rows["kind"] == PartKind.CANDIDATE])
         keys = pointers["value_id"].astype(np.uint64) << 32 | pointers["size"]
         self._pointers.update(zip(keys.tolist(), pointers["raw_size"].tolist(), strict=True))
-        chunks = rows[rows["kind"] == FindKind.CHUNK]
-        self._add_chunks(findings, chunks)
+        chunks = rows[rows["kind"] == PartKind.CHUNK]
+        self._add_chunks(parts, chunks)
         touched = dict.fromkeys(chunks["value_id"].tolist() + pointers["value_id"].tolist())
         yield from _as_units([*self._resolve_by_pointer(touched)])
         if len(self._pointers) > _WAITING_POINTERS:
@@ -152,11 +152,11 @@ class DatumMerger:
         if self._seen and self._cut_datums:  # Unless an image showed the whole tuple.
             self._summary.incomplete_datums += len(self._seen.add(np.concatenate(self._cut_datums)))
 
-    def _add_chunks(self, findings: Findings, chunks: Array) -> None:
-        data = findings.data.data
+    def _add_chunks(self, parts: DatumParts, chunks: Array) -> None:
+        data = parts.data.data
         fields = ["offset", "lsn", "size", "origin", "block", "xmin", "value_id", "sequence"]
         for offset, lsn, size, number, block, xmin, value_id, sequence in chunks[fields].tolist():
-            origin = findings.origins[number]
+            origin = parts.origins[number]
             namesakes = self._waiting.setdefault(value_id, [])
             for value in namesakes[-8:]:
                 if value.xmin == xmin and value.origin == origin and sequence not in value.chunks:

@@ -69,18 +69,18 @@ def check_distinct(files: Sequence[RelationFile]) -> None:
 _Task = tuple[RelationFile, int, bytes]
 
 
-def _search(task: _Task) -> search.Findings:
+def _search(task: _Task) -> search.DatumParts:
     file, first, data = task
     pages = np.frombuffer(data, np.uint8)
     count = len(pages) // PAGE_SIZE
     rows = new_rows(count, block=np.arange(count) + file.first_block + first)
-    findings, unsound = search.in_pages(pages, Units(rows, pages, [Origin(file.relation)]))
+    parts, unsound = search.in_pages(pages, Units(rows, pages, [Origin(file.relation)]))
     if unsound is not None:
         raise InputError(
             f"{file.source.label}: damaged at byte {(first + unsound) * PAGE_SIZE}: "
             f"block {rows['block'][unsound]} is not a sound heap page"
         )
-    return findings
+    return parts
 
 
 def _tasks(files: Sequence[RelationFile], notes: list[str]) -> Iterator[_Task]:
@@ -112,8 +112,8 @@ class HeapSource:
         in_order = sorted(
             self.files, key=lambda file: (len(file.relation), file.relation, file.first_block)
         )
-        for findings in ordered_map(_search, _tasks(in_order, summary.notes), request.executor):
-            yield from merger.add(findings)
+        for parts in ordered_map(_search, _tasks(in_order, summary.notes), request.executor):
+            yield from merger.add(parts)
         yield from merger.finish()
 
     def units(self, request: Request, summary: Summary) -> Iterator[Units]:

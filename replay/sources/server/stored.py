@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replay.cyext.heap import CHUNK_SIZE, SIZE_BITS, datum_in_page
+from replay.cyext.heap import CHUNK_SIZE, SIZE_BITS
+from replay.cyext.pages import datum_in_page
 from replay.kernels import codecs
 from replay.model.blobs import Array, Blobs, spans
 from replay.model.units import PAGE_SIZE, Kind, Method, Units

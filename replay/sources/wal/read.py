@@ -149,8 +149,8 @@ class WalSource:
             tally.add(walked, len(chain.gaps))
             summary.fingerprint += walked.counts.fingerprint
             yield walked.images
-            if walked.findings:
-                yield from merger.add(walked.findings)
+            if walked.datum_parts:
+                yield from merger.add(walked.datum_parts)
         yield from merger.finish()
         summary.searched_datums = request.find_datums
         summary.wal = replace(

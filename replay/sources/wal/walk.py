@@ -53,7 +53,7 @@ class Walk:
     last_read: int
     read_end: int
     telling_image: Image | None
-    findings: search.Findings | None  # Of the whole piece.
+    datum_parts: search.DatumParts | None  # Of the whole piece.
     # These are only of the records in the task's LSN range.
     counts: Counts
     commits: CommitSpan
@@ -178,8 +178,8 @@ def walk(task: WalkTask) -> Walk:
     piece = task.piece
     if task.find_datums and not task.lsns[0] <= piece.lsn < piece.end <= task.lsns[1]:
         # A datum counts where it is first seen, so those outside the range have to be known too.
-        findings = walk(replace(task, lsns=ALL_LSNS, keep_images=False)).findings
-        return replace(walk(replace(task, find_datums=False)), findings=findings)
+        datum_parts = walk(replace(task, lsns=ALL_LSNS, keep_images=False)).datum_parts
+        return replace(walk(replace(task, find_datums=False)), datum_parts=datum_parts)
     walker, valid_after = _checked_walker(task)
     by_relation = [(name, Account(**fields)) for name, fields in walker.relation_accounts()]
     rows, heap_records, payload = walker.take()
@@ -189,7 +189,9 @@ def walk(task: WalkTask) -> Walk:
     telling_image = Image(*telling) if telling else None
     if task.find_datums or walker.stop == Stop.BAD_LAYOUT:
         check_page_size(telling_image, piece.source.label)
-    findings = search.in_wal(images, heap_records, piece.source.label) if task.find_datums else None
+    datum_parts = (
+        search.in_wal(images, heap_records, piece.source.label) if task.find_datums else None
+    )
     return Walk(
         stop=walker.stop,
         stop_lsn=walker.stop_lsn,
@@ -200,7 +202,7 @@ def walk(task: WalkTask) -> Walk:
         last_read=walker.last_read,
         read_end=walker.read_end,
         telling_image=telling_image,
-        findings=findings,
+        datum_parts=datum_parts,
         counts=Counts(**walker.counts),
         commits=CommitSpan(**walker.commits),
         checkpoints=[Checkpoint(**fields) for fields in walker.checkpoints()],

@@ -9,7 +9,7 @@ import pytest
 
 import replay
 from replay import pglz
-from replay.cyext.heap import datum_in_page
+from replay.cyext.pages import datum_in_page
 from replay.errors import InputError
 from replay.postgres import workloads
 from replay.postgres.cluster import temporary_cluster
