@@ -19,7 +19,8 @@ SIZE_CLASSES = len(SIZE_EDGES) + 1
 
 _COST_OF_A_ROW = 128  # So that tiny units cannot outgrow the budget by their rows.
 _SLACK = 1.125  # The sample is trimmed once it is this many times its budget.
-_FEWEST_UNITS = 24  # A stratum may take four times its share to keep this many.
+# A few huge units get more room than their share, since a handful represents nothing.
+_FEWEST_UNITS, _ROOM_FOR_FEW = 24, 4
 
 _StratumName = tuple[Origin, int] | None  # A column and a class of sizes; None for the rest.
 
@@ -50,7 +51,9 @@ def scramble(values: Array) -> Array:
 @dataclass
 class _Stratum:
     threshold: float = np.inf
-    cost: int = 0
+    cost: int = 0  # Of the kept units, less any room that they were given beyond their share.
+    held_cost: int = 0  # With that room.
+    held_units: int = 0
     seen: int = 0  # The cost of all units, kept or not.
     raw_bytes: float = 0  # That all of them stand for.
     rows: list[Array] = field(default_factory=list)
@@ -68,7 +71,10 @@ class _Stratum:
         self.data += packed.data.data
         self.keys.append(keys[kept])
         costs = units.raw_sizes + _COST_OF_A_ROW
-        self.cost += int(costs[kept].sum())
+        added = int(costs[kept].sum())
+        self.cost += added
+        self.held_cost += added
+        self.held_units += len(packed)
         self.seen += int(costs.sum())
         self.raw_bytes += float(units.rows["weight"] @ units.raw_sizes)
 
@@ -82,13 +88,21 @@ class _Stratum:
                 size += end - start
         del self.data[size:]
 
+    def fit(self, budget: int) -> None:
+        """Like `trim`, but quick where all would stay, as in most of many small strata."""
+        are_few = self.held_units <= _FEWEST_UNITS and self.held_cost <= _ROOM_FOR_FEW * budget
+        if are_few or self.held_units == 1:
+            self.cost = min(budget, self.held_cost)
+        else:
+            self.trim(budget)
+
     def trim(self, budget: int) -> None:
         keys, rows = np.concatenate(self.keys), np.concatenate(self.rows)
         order = np.argsort(keys)
         costs = rows["raw_size"].astype(np.int64) + _COST_OF_A_ROW
         spent = np.cumsum(costs[order])
-        # A few huge units get more room, since a handful represents nothing.
-        within, stretched = map(int, spent.searchsorted([budget, 4 * budget], side="right"))
+        limits = [budget, _ROOM_FOR_FEW * budget]
+        within, stretched = map(int, spent.searchsorted(limits, side="right"))
         fitting = max(within, min(_FEWEST_UNITS, stretched), 1)
         beyond = keys[order[fitting:]]
         beyond = beyond[beyond > keys[order[fitting - 1]]] if len(beyond) else beyond
@@ -96,7 +110,8 @@ class _Stratum:
         kept = keys < self.threshold
         self._keep(kept, rows["stream_size"].astype(np.int64))
         self.rows, self.keys = [rows[kept]], [keys[kept]]
-        self.cost = min(budget, int(costs[kept].sum()))
+        self.held_cost, self.held_units = int(costs[kept].sum()), len(self.keys[0])
+        self.cost = min(budget, self.held_cost)
 
     def units(self) -> Units:
         rows, names = np.concatenate(self.rows), list(self.origins)
@@ -150,7 +165,7 @@ class Sampler:
             shares = self._shares()
             for name, stratum in self._strata.items():
                 if stratum.cost > shares[name]:
-                    stratum.trim(shares[name])
+                    stratum.fit(shares[name])
 
     def finish(self) -> Units:
         kept, shares = [], self._shares()

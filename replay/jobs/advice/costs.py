@@ -133,8 +133,3 @@ class ServerTimer:
             {"none": Cost()} | {name: Cost(*pair) for name, pair in zip(names, pairs, strict=True)}
             for pairs in by_group.tolist()
         ]
-
-
-def server_costs(units: Units, names: Sequence[str], pg: StrPath | None, notes: list[str]) -> Costs:
-    """For all of these units as one group."""
-    return ServerTimer(pg, notes)(units, np.zeros(len(units), np.intp), names)[0]

@@ -50,8 +50,10 @@ def in_slices(tables: Sequence[Table], size: int) -> list[Sequence[Table]]:
 
 def measure(connection: Connection, tables: Sequence[Table]) -> dict[Table, DiskSize]:
     rows = connection.execute(
-        "select pg_relation_size(heap), pg_table_size(heap), pg_indexes_size(heap),"
-        " pg_total_relation_size(nullif(toast, 0)),"
+        # pg_table_size would look at the files of the TOAST table and its index a second time.
+        "select pg_relation_size(heap), pg_relation_size(heap, 'fsm')"
+        " + pg_relation_size(heap, 'vm') + pg_relation_size(heap, 'init'),"
+        " pg_indexes_size(heap), pg_total_relation_size(nullif(toast, 0)),"
         " (select sum(pg_relation_size(indexrelid))::int8 from pg_index"
         f"  join pg_class on oid = indexrelid where indrelid = heap and relam = {_GIN})"
         " from unnest(%s::oid[], %s::oid[]) as given(heap, toast)",
@@ -59,8 +61,8 @@ def measure(connection: Connection, tables: Sequence[Table]) -> dict[Table, Disk
     )
     sizes = {}
     for table, row in zip(tables, rows.fetchall(), strict=True):
-        main, whole, indexes, toast, gin = (size or 0 for size in row)  # A dropped table has none.
-        sizes[table] = DiskSize(main // PAGE_SIZE, max(whole - toast, 0), toast, indexes, gin)
+        main, maps, indexes, toast, gin = (size or 0 for size in row)  # A dropped table has none.
+        sizes[table] = DiskSize(main // PAGE_SIZE, main + maps, toast, indexes, gin)
     return sizes
 
 
