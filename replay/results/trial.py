@@ -32,6 +32,17 @@ class TrialRow(Struct, kw_only=True):
     profile: Overview | None = None
 
 
+class FileRow(Struct, kw_only=True):
+    """One script, with one of the user's kernel files against the first of them."""
+
+    script: str
+    arm: str
+    against: str
+    speedup: Positive
+    speedup_interval: Interval | None
+    verdict: TrialVerdict
+
+
 class TrialScript(Struct, kw_only=True):
     script: str
     writes: bool
@@ -68,6 +79,7 @@ class TrialResult(Result, kw_only=True):
 
     postgres: str  # The version of the source.
     results: Annotated[list[TrialRow], Meta(min_length=1)]
+    against_first_file: list[FileRow] = []
     scripts: list[TrialScript]
     arms: list[TrialArm]
     failed_arms: list[FailedArm]

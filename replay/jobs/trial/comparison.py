@@ -8,7 +8,7 @@ from replay.jobs.trial.engine.script import Script
 from replay.jobs.trial.engine.server import Server
 from replay.jobs.trial.returned_rows import Returned, observe
 from replay.results.profile import ProfileResult
-from replay.results.trial import TrialRow, TrialScript
+from replay.results.trial import FileRow, TrialRow, TrialScript
 
 _MOST_COMPARED = 200  # Transactions, whose rows are compared.
 
@@ -56,6 +56,21 @@ class Comparison:
                 )
             )
         return rows
+
+    def against_first_file(self, files: Sequence[str], comparisons: int) -> list[FileRow]:
+        """The user's files share a compiler and flags, so this is the fair test of a patch."""
+        speedups = {arm: self.measured.speedup(arm, against=files[0]) for arm in files[1:]}
+        return [
+            FileRow(
+                script=self.measured.task,
+                arm=arm,
+                against=files[0],
+                speedup=speedup.ratio(),
+                speedup_interval=speedup.ratio_interval(),
+                verdict=speedup.verdict(comparisons),
+            )
+            for arm, speedup in speedups.items()
+        ]
 
 
 def compare_rows(

@@ -72,10 +72,15 @@ def _add_profiles(
 def _result(
     source: Source, made: Copies, scripts: Sequence[Script], comparisons: Sequence[Comparison]
 ) -> TrialResult:
-    count = len(comparisons) * (len(made.servers) - 1)
+    arms = [server.arm for server in made.servers]
+    files = [arm.name for arm in arms if any(kernel.from_user for kernel in arm.kernels)]
+    count = len(comparisons) * (len(arms[1:]) + len(files[1:]))
     return TrialResult(
         postgres=source.version,
         results=[row for comparison in comparisons for row in comparison.rows(count)],
+        against_first_file=[
+            row for comparison in comparisons for row in comparison.against_first_file(files, count)
+        ],
         scripts=[comparison.script() for comparison in comparisons],
         arms=[
             TrialArm(

@@ -6,12 +6,12 @@ from replay.report.views import profile as profile_view
 from replay.results import words
 from replay.results.document import Block, Chart, Column, Document, Fact, Point, Section, Table
 from replay.results.profile import Share
-from replay.results.trial import BASELINE, TrialResult, TrialRow
+from replay.results.trial import BASELINE, FileRow, TrialResult, TrialRow
 
 _MOST_TABLES = 20
 
 
-def _outcome(row: TrialRow) -> str:
+def _outcome(row: TrialRow | FileRow) -> str:
     figure = words.times(row.speedup)
     interval = words.ratios(row.speedup_interval) if row.speedup_interval else "no interval"
     if row.verdict == "same":
@@ -39,6 +39,10 @@ def _answer(result: TrialResult) -> str:
         outcomes = [_outcome(row) for row in rows if row.verdict != "reference"]
         sentences.append(f"For {script}, {'; '.join(outcomes)}.")
     sentences.append("Speeds are by the server's CPU, against the data as it is stored now.")
+    sentences += [
+        f"Against {row.against}, for {row.script}, {_outcome(row)}."
+        for row in result.against_first_file
+    ]
     if result.sampled:
         sentences.append("They are from a sample of the rows; the notes say what that changes.")
     return " ".join(sentences)

@@ -15,6 +15,8 @@ from replay.errors import InputError, KernelError, ReplayError
 from replay.jobs.trial import arms, run, scripts
 from replay.jobs.trial.clone.source import describe
 from replay.jobs.trial.engine import server
+from replay.report import views
+from tests.support import ROOT
 
 READ = "\\set id random(1, :rows)\nselect body -> 3, 'a-literal' from docs where id = :id"
 
@@ -148,6 +150,23 @@ def test_settings_kernels_and_builds_are_arms(dsn, postgres, script, tmp_path):
     (tmp_path / "out/cpu/now.json").hardlink_to(tmp_path / "write.sql")
     with pytest.raises(ReplayError, match="would replace an input"):
         result.save(tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_a_patch_is_compared_with_the_first_file(dsn, postgres, script):
+    decoder = (ROOT / "tests" / "data" / "kernel.c").read_text()
+    result = replay.trial(
+        dsn,
+        script("read.sql", "select length(body::text) from docs where id = 1"),
+        kernels=[script("master.c", decoder), script("patched.c", decoder)],
+        pg=postgres.bindir,
+        effort="fast",
+    )
+    _, master, patched = result.results
+    (row,) = result.against_first_file
+    assert (row.arm, row.against) == ("patched.c", "master.c")
+    assert row.speedup == pytest.approx(patched.speedup / master.speedup)
+    assert "Against master.c, for read.sql, patched.c" in views.document_of(result).answer
 
 
 @pytest.mark.slow
