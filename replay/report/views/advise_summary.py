@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from replay.results import words
 from replay.results.advise import AdviseResult, CodecTime, TableAdvice, Total, method_name
@@ -137,30 +137,26 @@ def _projected_benefit(advice: AdviseResult, changes: Sequence[Recommendation]) 
             )
 
 
-def _by_subject(texts: Mapping[str, str]) -> list[str]:
-    """With several subjects, each text says which it is about."""
-    if len(texts) == 1:
-        return list(texts.values())
-    return [f"For {subject}: {text}" for subject, text in texts.items() if text]
-
-
 def facts(advice: AdviseResult) -> list[Fact]:
     changes = [each for each in advice.recommendations if each.change_to]
     steps = [each for each in changes if not each.table]
     columns = [each for each in changes if each.table]
     if columns and advice.total:
         steps.insert(0, _for_tables(advice, advice.total, columns))
-    benefits = _by_subject({step.subject: step.benefit for step in steps})
-    unsettled = [each.subject for each in advice.recommendations if not each.decided]
-    texts: dict[str, Sequence[str | None]] = {
-        "Database": [advice.database],
-        "Date": [advice.date and advice.date[:10]],
-        "What to do": [step.action for step in steps],
-        "Benefit": [*_projected_benefit(advice, changes), *benefits],
-        "Cost": _by_subject({step.subject: step.cost for step in steps}),
-        "Risk": _by_subject({step.subject: step.risk for step in steps}),
-        "Left open": [words.listed(unsettled)] if changes else [],
-    }
-    return [
-        Fact(label, " ".join(filter(None, parts))) for label, parts in texts.items() if any(parts)
+    texts = [
+        ("Database", advice.database),
+        ("Date", advice.date and advice.date[:10]),
+        ("What to do", " ".join(filter(None, (step.action for step in steps)))),
+        ("Projection", " ".join(_projected_benefit(advice, changes))),
     ]
+    for step in steps:
+        of_what = f" for {step.subject}" if len(steps) > 1 else ""
+        texts += [
+            (f"Benefit{of_what}", step.benefit),
+            (f"Cost{of_what}", step.cost),
+            (f"Risk{of_what}", step.risk),
+        ]
+    if changes:
+        unsettled = [each.subject for each in advice.recommendations if not each.decided]
+        texts.append(("Left open", words.listed(unsettled)))
+    return [Fact(label, text) for label, text in texts if text]
