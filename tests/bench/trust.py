@@ -74,7 +74,7 @@ def main(busy, runs, effort, time_limit):
         for run in range(runs + 1):
             # Slow in every other run, so that each run differs from the one before.
             changing = build(folder / "changing.so", across * (run % 2))
-            baseline = folder / "last.json" if run else None
+            baseline = folder / f"{run - 1}.json" if run else None
             result = replay.benchmark(
                 SEGMENT,
                 ["postgres", "postgres", steady, changing],
@@ -83,7 +83,7 @@ def main(busy, runs, effort, time_limit):
                 time_limit=time_limit,
                 threshold=THRESHOLD,
             )
-            result.save(folder / "last.json")
+            result.save(folder / f"{run}.json")
             if run:
                 count("itself, in one run", result["results"][1])
                 count("5% slower, in one run", result["results"][2])

@@ -45,6 +45,7 @@ def packed_rows(postgres, folder, files):
         name = f"scan, pgbench as {suffix}, {sized(files)}"
         row(name, [*REPLAY, "scan", archive], f"{program} -d, pg_waldump", peer)
         shutil.rmtree(plain)
+        shutil.rmtree(archive)
 
 
 def job_rows(dsn, folder, files):
@@ -71,7 +72,8 @@ def wal(postgres, folder, scale):
         cluster.pgbench("-i", "-q", "-s", 10)
         files = write_wal(cluster, scale * (4 << 30), cycle)
         scan_rows(cluster, "pgbench", files)
-        packed_rows(postgres, folder, files[: len(files) // 20 + 1])
+        for part in (files[: len(files) // 20 + 1], files[: len(files) // 10 + 1]):
+            packed_rows(postgres, folder, part)
         job_rows(cluster.dsn, folder, files)
 
 
