@@ -32,8 +32,7 @@ class Preload:
         self._counters = folder / "counters"
         self.forget_calls()
         hook = Path(shutil.copy(own.plain_library("server_hook"), folder))
-        # LD_PRELOAD cannot hold a path with a space in it, so the folder is given apart.
-        self._search_lists = {"LD_PRELOAD": hook.name, "LD_LIBRARY_PATH": str(folder)}
+        at_start = [hook.name]
         self._variables = {"REPLAY_COUNTERS": str(self._counters)}
         for kernel in kernels:
             # The server's user may be unable to reach the original. The name marks it as pglz.
@@ -41,6 +40,12 @@ class Preload:
             shutil.copyfile(kernel.library, library)
             self._variables[f"REPLAY_{kernel.op.upper()}_LIBRARY"] = str(library)
             self._variables[f"REPLAY_{kernel.op.upper()}_SYMBOL"] = kernel.symbol
+            # Ours have thread-local tables. Loaded later, these would come from malloc in the
+            # middle of a query, keep the heap from shrinking, and so flatter the kernel.
+            if kernel.module:
+                at_start.append(library.name)
+        # LD_PRELOAD cannot hold a path with a space in it, so the folder is given apart.
+        self._search_lists = {"LD_PRELOAD": ":".join(at_start), "LD_LIBRARY_PATH": str(folder)}
 
     def attach(self, cluster: Cluster) -> None:
         """Make the cluster run the kernels from its next start on."""

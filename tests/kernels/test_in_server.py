@@ -1,7 +1,10 @@
 import hashlib
+import os
 import re
 import shutil
 import struct
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from replay.cyext import guarded
 from replay.errors import ReplayError
 from replay.kernels import codecs, own, registry
-from replay.kernels.in_server import preloaded
+from replay.kernels.in_server import Preload, preloaded
 from replay.model.blobs import Blobs
 from replay.postgres import installation
 from replay.postgres.cluster import temporary_cluster
@@ -158,3 +161,20 @@ def test_a_build_that_has_inlined_pglz_in_one_place_is_refused(caller, work):
             preloaded(registry.for_server("pglz-fast"), installation.find(bindir)),
         ):
             pass
+
+
+HAS_ITS_TABLES = """
+import ctypes, os
+RTLD_DI_TLS_DATA, tables = 10, ctypes.c_void_p()
+kernel = ctypes.c_void_p(ctypes.CDLL(os.environ["REPLAY_COMPRESS_LIBRARY"])._handle)
+ctypes.CDLL("libdl.so.2").dlinfo(kernel, RTLD_DI_TLS_DATA, ctypes.byref(tables))
+print(bool(tables))
+"""
+
+
+def test_our_tables_exist_before_the_first_call_and_so_stay_out_of_the_heap():
+    server = SimpleNamespace(owner=None, environment=dict(os.environ))
+    with scratch_folder() as folder:
+        Preload(registry.for_server("pglz-fast"), folder).attach(server)
+        asked = [sys.executable, "-S", "-c", HAS_ITS_TABLES]
+        assert processes.run(asked, env=server.environment) == "True\n"

@@ -164,9 +164,9 @@ def test_a_patch_is_compared_with_the_first_file(dsn, postgres, script):
     )
     _, master, patched = result.results
     (row,) = result.against_first_file
-    assert (row.arm, row.against) == ("patched.c", "master.c")
+    assert (row.arm, row.against) == (patched.arm, master.arm)
     assert row.speedup == pytest.approx(patched.speedup / master.speedup)
-    assert "Against master.c, for read.sql, patched.c" in views.document_of(result).answer
+    assert f"Against {master.arm}, for read.sql, {patched.arm}" in views.document_of(result).answer
 
 
 @pytest.mark.slow
