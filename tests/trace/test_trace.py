@@ -39,6 +39,18 @@ def test_a_saved_trace_is_its_input(tmp_path):
     assert replay.read(tmp_path / "again").summary == before.summary
 
 
+def test_format_2_still_opens():
+    folder = ROOT / "tests" / "data"
+    then = json.loads((folder / "format-1-scan-accounts.json").read_text())
+    now = replay.scan(folder / "format-2.trace")
+    assert totals(now) == totals(then)
+    assert now["wal"]["by_relation"] == then["wal"]["by_relation"]
+    assert (
+        replay.scan(folder / "format-2.trace", replay.Selection(relations="orders")).datums.count
+        == 20
+    )
+
+
 def test_format_1_still_opens():
     folder = ROOT / "tests" / "data"
     trace = replay.read(folder / "format-1.trace")
