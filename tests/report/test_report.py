@@ -133,7 +133,8 @@ def test_an_edited_result_is_an_error(tmp_path):
 def test_results_of_format_1_still_open(tmp_path):
     stored = sorted((ROOT / "tests" / "data").glob("format-1-*.json"))
     report = replay.write_report(stored, tmp_path / "all.html")
-    assert len(report["sections"]) == len(stored) == 5
+    assert len(stored) == 9
+    assert len(report["sections"]) == 10  # The two profiles also get their difference.
 
 
 def test_a_table_that_is_split_keeps_its_row_names_and_intervals():
